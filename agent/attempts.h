@@ -1,0 +1,71 @@
+// The agent's decisions: what it has, and what each order means for it. No I/O happens here.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+#include "proto/agent.pb.h"
+#include "proto/records.pb.h"
+
+namespace muster {
+
+// What Attempts can do to its host. Results come back later, as events.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  virtual v1::PortReport FindPort(uint32_t wanted) = 0;
+  // Leads to OnKeeperReports, then OnKeeperGone. If it fails, nothing was started.
+  virtual absl::Status StartKeeper(const std::string& attempt_id,
+                                   const v1::Assignment& assignment) = 0;
+  virtual void TellKeeper(const v1::Order& order) = 0;
+  // Kills what a dead keeper left behind. Leads to OnSwept.
+  virtual void Sweep(const std::string& attempt_id) = 0;
+  // Removes the attempt from the disk, once its output is safe.
+  virtual void Discard(const std::string& attempt_id) = 0;
+  // Dropped if there is no connection; the next one starts with Reports().
+  virtual void TellController(const v1::AgentMessage& message) = 0;
+};
+
+// Every event may be repeated. One thread.
+class Attempts {
+ public:
+  explicit Attempts(Machine& machine) : machine_(machine) {}
+
+  // Takes on an attempt that an earlier run of the agent started.
+  void Adopt(const v1::StartRecord& record, bool host_restarted);
+
+  void OnOrder(const v1::Order& order);
+  void OnKeeperReport(const std::string& attempt_id, v1::AttemptReport report);
+  // With the report that the keeper saved, if it got that far.
+  void OnKeeperGone(const std::string& attempt_id, const std::optional<v1::AttemptReport>& saved);
+  // Comes with no survivors in the end.
+  void OnSwept(const std::string& attempt_id, const std::vector<int32_t>& survivors);
+  void OnOutputDelivered(const std::string& attempt_id);
+
+  std::vector<v1::AttemptReport> Reports() const;
+
+ private:
+  struct Attempt {
+    v1::AttemptReport report;
+    bool has_keeper = false;
+    bool host_restarted = false;
+    bool output_delivered = false;
+    bool forgotten = false;
+  };
+
+  void Prepare(const std::string& attempt_id, const v1::Assignment& assignment);
+  Attempt& AddEnded(const std::string& attempt_id);
+  Attempt* Find(const std::string& attempt_id);
+  // Reports the attempt, or drops it if the controller is done with it and so is the host.
+  void Publish(Attempt& attempt);
+
+  Machine& machine_;
+  std::map<std::string, Attempt> attempts_;
+};
+
+}  // namespace muster

@@ -1,0 +1,41 @@
+// The keeper's end of its socket. Agents come and go; each new one is told the latest at once.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/keeper/message_socket.h"
+#include "common/event_loop.h"
+#include "common/fd.h"
+#include "proto/agent.pb.h"
+#include "proto/report.pb.h"
+
+namespace muster {
+
+class AgentChannel {
+ public:
+  // `report` is read whenever one is due. `on_told` runs whenever an agent has been sent the
+  // latest.
+  AgentChannel(EventLoop& loop, Fd listener, const v1::AttemptReport& report,
+               std::function<void(const v1::Order&)> on_order, std::function<void()> on_told);
+
+  // News for an agent that is not reading is merged, so it takes no memory.
+  void AnnounceReport();
+  void AnnounceOutput();
+
+ private:
+  void Accept();
+  void SendNews();
+
+  EventLoop& loop_;
+  const Fd listener_;
+  const v1::AttemptReport& report_;
+  const std::function<void(const v1::Order&)> on_order_;
+  const std::function<void()> on_told_;
+  Event connecting_;
+  std::unique_ptr<MessageSocket> agent_;
+  bool report_due_ = false;
+  bool output_due_ = false;
+};
+
+}  // namespace muster

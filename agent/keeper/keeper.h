@@ -1,0 +1,79 @@
+// Runs one attempt on one host, whatever becomes of the agent and the controller.
+//
+//   PREPARING ──▶ PREPARED ──start──▶ RUNNING ──▶ STOPPING ──▶ FINISHED
+//
+// STOPPING follows, from any phase, a stop order, a fault, the end of the last rank, or three
+// seconds without an order after a rank has failed. FINISHED follows the last descendant's death.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+
+#include "agent/keeper/agent_channel.h"
+#include "agent/keeper/attempt_folder.h"
+#include "agent/keeper/output.h"
+#include "agent/keeper/spawn.h"
+#include "agent/keeper/spool_writer.h"
+#include "agent/keeper/step.h"
+#include "agent/keeper/teardown.h"
+#include "common/event_loop.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+// Stops the loop once all is finished and the report is on disk, or failing that with an agent.
+class Keeper {
+ public:
+  Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
+         Inheritance inheritance);
+
+ private:
+  // The events. Each ends in Settle.
+  void OnOrder(const v1::Order& order);
+  void OnSignal(int signal);
+  void OnTimeToStop();
+
+  absl::Status StartNextStep();
+  void OnStepEnded(int code, int signal);
+  absl::Status StartRanks();
+  void OnRankEnded(v1::RankReport& rank, int code, int signal);
+  v1::RankExit::Push PushBehind(int signal) const;
+
+  // Returns whether any child is left.
+  bool Reap();
+  void Fail(v1::Fault::Kind kind, absl::string_view message, std::string last_output = "");
+  void FailIfError(const absl::Status& status);
+  void Stop(absl::Duration grace);
+  void Advance(v1::AttemptReport::Phase phase);
+  void Settle();
+
+  EventLoop& loop_;
+  const v1::Plan plan_;
+  const int32_t host_source_;
+  Inheritance inheritance_;
+  v1::AttemptReport report_;
+  bool report_changed_ = false;
+  bool spool_finished_ = false;
+
+  // The step after the plan's last is the check for the working folder and the programs.
+  int step_number_ = 0;
+  std::optional<RunningStep> step_;
+  // Indices into the report's ranks.
+  absl::flat_hash_map<pid_t, int> live_ranks_;
+  std::set<int> user_signals_;
+
+  // Before the spool's thread starts.
+  SignalWatcher signals_;
+  AgentChannel agent_;
+  SpoolWriter spool_;
+  Output output_;
+  Teardown teardown_;
+  Event time_to_stop_;
+};
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+// muster-keeper FOLDER: started by muster-agent, with a Plan on standard input.
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string>
+
+#include "agent/keeper/keeper.h"
+#include "common/process_lock.h"
+#include "common/status.h"
+#include "common/version.h"
+
+namespace muster {
+namespace {
+
+absl::Status Keep(const AttemptFolder& folder) {
+  if (fcntl(kKeeperListenerFd, F_SETFD, FD_CLOEXEC) != 0) return ErrnoError("has no socket");
+  v1::Plan plan;
+  if (!plan.ParseFromFileDescriptor(STDIN_FILENO)) return Invalid("cannot read the plan");
+  if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return ErrnoError("cannot become a subreaper");
+  ASSIGN_OR_RETURN(const Fd lock, LockFolder(folder.path()));
+
+  Inheritance inheritance{.folder = plan.workdir()};
+  Apply(plan.base_env(), inheritance.env);
+  // The keeper needs two descriptors a rank. The job keeps the limit that the agent was given.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  inheritance.limits[RLIMIT_NOFILE] = files;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+
+  EventLoop loop;
+  const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance));
+  loop.Run();
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace muster
+
+int main(int argc, char** argv) {
+  const std::string argument = argc == 2 ? argv[1] : "";
+  if (argument == "--version")
+    return std::printf("muster-keeper %s\n", muster::kVersion) < 0 ? 1 : 0;
+  if (!argument.starts_with('/')) {
+    std::puts("muster-keeper runs one job's processes on one host. Only muster-agent starts it.");
+    return argument == "--help" ? 0 : 2;
+  }
+  const absl::Status status = muster::Keep(muster::AttemptFolder(argument));
+  if (status.ok()) return 0;
+  std::ignore = std::fprintf(stderr, "muster-keeper: %s\n", std::string(status.message()).c_str());
+  return 1;
+}

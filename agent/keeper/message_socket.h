@@ -1,0 +1,42 @@
+// Protos over a local stream socket, each after its length. Neither direction ever blocks.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "google/protobuf/message_lite.h"
+
+#include "common/event_loop.h"
+#include "common/fd.h"
+
+namespace muster {
+
+class MessageSocket {
+ public:
+  struct Handlers {
+    // Gets each serialised message.
+    std::function<void(const std::string&)> on_message;
+    // The other end has gone. Only this handler may destroy the socket.
+    std::function<void()> on_closed;
+    // Optional. What Send had to queue has now gone.
+    std::function<void()> on_drained;
+  };
+
+  MessageSocket(EventLoop& loop, Fd fd, Handlers handlers);
+
+  void Send(const google::protobuf::MessageLite& message);
+  bool has_queue() const { return !outgoing_.empty(); }
+
+ private:
+  void Receive();
+  void Flush();
+
+  Fd fd_;
+  Handlers handlers_;
+  std::string incoming_;
+  std::string outgoing_;
+  Event readable_;
+  Event writable_;
+};
+
+}  // namespace muster

@@ -1,0 +1,104 @@
+#include "agent/keeper/process_tree.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+#include "common/files.h"
+#include "common/pidfd.h"
+#include "common/procfs.h"
+
+namespace muster {
+namespace {
+
+std::vector<pid_t> ChildrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  if (!PathExists("/proc/thread-self/children")) {
+    // Without CONFIG_PROC_CHILDREN, every process must be asked.
+    for (const pid_t pid : ListProcesses()) {
+      if (ReadProcessStat(pid).parent == parent) children.push_back(pid);
+    }
+    return children;
+  }
+  const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
+  for (const std::string& task : ListFolder(tasks).value_or(std::vector<std::string>())) {
+    const std::string list = ReadFile(absl::StrCat(tasks, task, "/children")).value_or("");
+    for (const absl::string_view word : absl::StrSplit(list, ' ')) {
+      if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) children.push_back(pid);
+    }
+  }
+  return children;
+}
+
+// Invalid if the number has passed to a stranger since it was listed under `parent`.
+Fd OpenDescendant(pid_t pid, pid_t parent) {
+  Fd process = OpenProcess(pid);
+  if (parent == getpid()) return process;  // Its number is safe until this process reaps it.
+  const pid_t now = ReadProcessStat(pid).parent;
+  return now == parent || now == getpid() ? std::move(process) : Fd();
+}
+
+bool IsShell(pid_t pid) {
+  std::error_code ignored;  // One that has ended is no shell.
+  const std::string name =
+      std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
+  constexpr std::array kShells = {"bash", "dash", "sh", "zsh", "ksh"};
+  return std::ranges::find(kShells, name.substr(0, name.find(' '))) != kShells.end();
+}
+
+void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& signalled) {
+  const bool user_defined = signal == SIGUSR1 || signal == SIGUSR2;
+  std::vector<std::pair<pid_t, pid_t>> pending = {{child, getpid()}};
+  while (!pending.empty()) {
+    const auto [pid, parent] = pending.back();
+    pending.pop_back();
+    const Fd process = OpenDescendant(pid, parent);
+    if (!process.valid() || !signalled.insert(pid).second) continue;
+    // SIGUSR1 and SIGUSR2 ask a program to act, not to end. They are for a shell only if it traps
+    // them, and then for it alone.
+    const bool passes_on = IsShell(pid) && !(user_defined && ReadProcessStat(pid).Catches(signal));
+    const std::vector<pid_t> commands = passes_on ? ChildrenOf(pid) : std::vector<pid_t>();
+    if (!user_defined || commands.empty()) SignalProcess(process, signal);
+    for (const pid_t command : commands) pending.emplace_back(command, pid);
+  }
+}
+
+}  // namespace
+
+std::vector<pid_t> KillDescendants() {
+  std::vector<pid_t> alive;
+  std::vector<std::pair<pid_t, pid_t>> pending;
+  for (const pid_t child : ChildrenOf(getpid())) pending.emplace_back(child, getpid());
+  while (!pending.empty()) {
+    const auto [pid, parent] = pending.back();
+    pending.pop_back();
+    const Fd process = OpenDescendant(pid, parent);
+    if (!process.valid()) continue;
+    for (const pid_t child : ChildrenOf(pid)) pending.emplace_back(child, pid);
+    SignalProcess(process, SIGKILL);
+    if (!WaitForProcess(process, absl::ZeroDuration())) alive.push_back(pid);
+  }
+  return alive;
+}
+
+void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled) {
+  for (const pid_t child : ChildrenOf(getpid())) {
+    if (!signalled.contains(child)) SignalThroughShells(child, signal, signalled);
+  }
+}
+
+void SignalChild(pid_t pid, int signal) {
+  absl::flat_hash_set<pid_t> signalled;
+  SignalThroughShells(pid, signal, signalled);
+}
+
+}  // namespace muster

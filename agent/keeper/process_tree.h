@@ -1,0 +1,26 @@
+// Signalling this process's descendants. It must be a subreaper, so that none can leave the tree.
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace muster {
+
+// Sends SIGKILL to every descendant, and returns those that were still alive. One that forks
+// meanwhile may leave a child, so repeat this until there are no children left to reap.
+std::vector<pid_t> KillDescendants();
+
+// Signals each child that is not yet in `signalled`, and adds it there.
+//
+// Only children, because a rank that saves a checkpoint still needs its data loaders; they become
+// children when it exits, and the next call reaches them. The exception is what a shell runs,
+// since a shell passes no signal on.
+void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled);
+
+// Signals one child that has not been reaped, and if it is a shell, what it runs.
+void SignalChild(pid_t pid, int signal);
+
+}  // namespace muster

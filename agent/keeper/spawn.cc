@@ -1,0 +1,149 @@
+#include "agent/keeper/spawn.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <initializer_list>
+#include <tuple>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+#include "common/status.h"
+
+namespace muster {
+namespace {
+
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+struct Program {
+  const char* name;
+  std::vector<std::string> candidates;
+};
+
+// All that the child needs, made before the fork: the keeper has threads, so the child must not
+// allocate.
+struct Prepared {
+  pid_t keeper = getpid();
+  std::vector<gid_t> groups;
+  std::vector<std::string> variables;
+  std::vector<const char*> envp;
+  std::vector<const char*> argv;
+  std::vector<Program> programs;
+  std::string path;
+};
+
+Program Locate(const std::string& name, const std::string& path) {
+  if (absl::StrContains(name, '/')) return {.name = name.c_str(), .candidates = {name}};
+  Program program{.name = name.c_str()};
+  for (const absl::string_view folder : absl::StrSplit(path, ':')) {
+    program.candidates.push_back(absl::StrCat(folder.empty() ? "." : folder, "/", name));
+  }
+  return program;
+}
+
+Prepared Prepare(const SpawnRequest& request) {
+  Prepared prepared;
+  prepared.groups.assign(request.account.groups().begin(), request.account.groups().end());
+  for (const auto& [name, value] : request.inheritance.env) {
+    prepared.variables.push_back(absl::StrCat(name, "=", value));
+    if (name == "PATH") prepared.path = value;
+  }
+  for (const std::string& variable : prepared.variables) prepared.envp.push_back(variable.c_str());
+  prepared.envp.push_back(nullptr);
+  for (const std::string& word : request.argv) {
+    if (request.check_only || prepared.argv.empty()) {
+      prepared.programs.push_back(Locate(word, prepared.path));
+    }
+    prepared.argv.push_back(word.c_str());
+  }
+  prepared.argv.push_back(nullptr);
+  return prepared;
+}
+
+[[noreturn]] void Fail(int status, std::initializer_list<const char*> words) {
+  for (const char* word : words) std::ignore = write(STDERR_FILENO, word, std::strlen(word));
+  std::ignore = write(STDERR_FILENO, "\n", 1);
+  _exit(status);
+}
+
+void PassDescriptors(const std::map<int, int>& descriptors) {
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  for (const auto& [number, fd] : descriptors) {
+    if (dup2(fd, number) < 0) Fail(kCannotRun, {"cannot pass a file: ", strerrordesc_np(errno)});
+  }
+}
+
+void BecomeUser(const v1::Account& account, const std::vector<gid_t>& groups) {
+  if (account.uid() == geteuid()) return;
+  if (setgroups(groups.size(), groups.data()) != 0 || setgid(account.gid()) != 0 ||
+      setuid(account.uid()) != 0) {
+    Fail(kCannotRun, {"cannot become ", account.name().c_str(), ": ", strerrordesc_np(errno)});
+  }
+}
+
+// Returns only if `check_only` and the program is there.
+void Run(const Program& program, const Prepared& prepared, bool check_only) {
+  int error = ENOENT;
+  for (const std::string& candidate : program.candidates) {
+    struct stat info{};
+    if (stat(candidate.c_str(), &info) != 0) continue;
+    if (!S_ISREG(info.st_mode) || access(candidate.c_str(), X_OK) != 0) {
+      error = EACCES;
+      continue;
+    }
+    if (check_only) return;
+    execve(candidate.c_str(), const_cast<char* const*>(prepared.argv.data()),
+           const_cast<char* const*>(prepared.envp.data()));
+    const bool bad_script = errno == ENOENT || errno == ENOEXEC;
+    Fail(kCannotRun, {"cannot run ", candidate.c_str(), ": ", strerrordesc_np(errno),
+                      bad_script ? "; check its #! line, and that it has Unix line ends" : ""});
+  }
+  if (error == EACCES) {
+    Fail(kCannotRun, {"cannot run '", program.name, "': it is not executable; try chmod +x"});
+  }
+  if (std::strchr(program.name, '/') != nullptr) {
+    Fail(kNotFound, {"cannot find the program '", program.name, "'"});
+  }
+  Fail(kNotFound, {"cannot find the program '", program.name, "' on PATH=", prepared.path.c_str()});
+}
+
+[[noreturn]] void BeChild(const SpawnRequest& request, const Prepared& prepared) {
+  setsid();
+  PassDescriptors(request.descriptors);
+  BecomeUser(request.account, prepared.groups);
+  // After the change of user, which clears it.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != prepared.keeper) _exit(kCannotRun);
+
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  const Inheritance& inheritance = request.inheritance;
+  if (inheritance.umask) umask(*inheritance.umask);
+  for (const auto& [resource, limit] : inheritance.limits) setrlimit(resource, &limit);
+  if (chdir(inheritance.folder.c_str()) != 0) {
+    Fail(kCannotRun, {"cannot enter the working folder ", inheritance.folder.c_str(), ": ",
+                      strerrordesc_np(errno)});
+  }
+  for (const Program& program : prepared.programs) Run(program, prepared, request.check_only);
+  _exit(0);
+}
+
+}  // namespace
+
+absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
+  const Prepared prepared = Prepare(request);
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot start a process");
+  if (pid == 0) BeChild(request, prepared);
+  return pid;
+}
+
+}  // namespace muster

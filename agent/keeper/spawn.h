@@ -1,0 +1,43 @@
+// Starting a process as the job's user.
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "common/environment.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+// What a process hands down to those it starts.
+struct Inheritance {
+  Environment env;
+  std::string folder;
+  std::optional<mode_t> umask;
+  // By RLIMIT_ number. Set after the change of user, so a job cannot gain by them.
+  std::map<int, rlimit> limits;
+};
+
+struct SpawnRequest {
+  const v1::Account& account;
+  const Inheritance& inheritance;
+  std::vector<std::string> argv;
+  // Descriptors to pass, by the number that the child sees. Standard input is /dev/null.
+  std::map<int, int> descriptors;
+  // Run nothing: only check that the folder can be entered and that each of `argv` is a program.
+  bool check_only = false;
+};
+
+// Starts a child in a session of its own, which dies if the calling thread does. A child that
+// cannot get going says why on its standard error and exits as a shell would: 127 for a missing
+// program, else 126. This never waits for the child, whose folder may be on a hung mount.
+absl::StatusOr<pid_t> Spawn(const SpawnRequest& request);
+
+}  // namespace muster

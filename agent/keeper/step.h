@@ -1,0 +1,27 @@
+// One step of a host's preparation, run in bash.
+#pragma once
+
+#include <sys/types.h>
+
+#include "absl/status/statusor.h"
+
+#include "agent/keeper/spawn.h"
+#include "common/fd.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+struct RunningStep {
+  pid_t pid = 0;
+  // Where the shell describes itself as it exits.
+  Fd legacy;
+};
+
+// The step writes both its streams to `output`.
+absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& account,
+                                      const Inheritance& inheritance, int output);
+
+// What a step that has succeeded hands down.
+absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step);
+
+}  // namespace muster

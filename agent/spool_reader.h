@@ -1,0 +1,38 @@
+// Reads an attempt's spool in order, while its keeper may be adding to it and dropping from it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "agent/keeper/attempt_folder.h"
+
+namespace muster {
+
+class SpoolReader {
+ public:
+  explicit SpoolReader(AttemptFolder folder) : folder_(std::move(folder)) {}
+
+  // The next whole records, or nothing if there are none yet.
+  std::string Next();
+
+  // Goes back to the oldest record that is still there.
+  void Rewind() { segment_ = offset_ = 0; }
+
+  // Every segment before this one has been read to its end.
+  uint64_t segment() const { return segment_; }
+  void RemoveSegmentsBefore(uint64_t segment) const;
+
+  const AttemptFolder& folder() const { return folder_; }
+
+ private:
+  std::vector<uint64_t> ListSegments() const;
+  std::string ReadSegment();
+
+  const AttemptFolder folder_;
+  uint64_t segment_ = 0;
+  uint64_t offset_ = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,42 @@
+# The settings that all of Muster's targets share.
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  -ffunction-sections -fdata-sections -fstack-protector-strong)
+if(MUSTER_WERROR)
+  # GCC 12 reports impossible overlaps inside std::string (its bug 105329).
+  add_compile_options(-Werror -Wno-restrict)
+endif()
+add_link_options(-static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,-z,relro,-z,now)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+if(MUSTER_PRECOMPILE)
+  file(CONFIGURE OUTPUT precompiled.cc CONTENT "")
+  add_library(precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cc)
+  target_precompile_headers(precompiled PRIVATE
+    <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <set> <thread>
+    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/status/statusor.h>
+    <absl/strings/str_cat.h> <absl/strings/str_format.h> <absl/strings/str_join.h>
+    <absl/strings/str_split.h> <absl/time/time.h> <google/protobuf/duration.pb.h>
+    <google/protobuf/map_field_inl.h> <google/protobuf/timestamp.pb.h>)
+endif()
+
+function(muster_configure target)
+  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  target_sources(${target} PRIVATE ${arg_SOURCES})
+  target_link_libraries(${target} PUBLIC ${arg_USES})
+  if(MUSTER_PRECOMPILE)
+    target_precompile_headers(${target} REUSE_FROM precompiled)
+  endif()
+endfunction()
+
+# muster_library(NAME SOURCES file... USES target...), and the same for a program.
+function(muster_library name)
+  add_library(${name} STATIC)
+  muster_configure(${name} ${ARGN})
+endfunction()
+
+function(muster_program name)
+  add_executable(${name})
+  muster_configure(${name} ${ARGN})
+endfunction()

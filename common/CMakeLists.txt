@@ -1,0 +1,16 @@
+configure_file(version.h.in ${PROJECT_BINARY_DIR}/generated/common/version.h)
+
+# All that the keeper may use: no gRPC, TLS or YAML.
+muster_library(common_base
+  SOURCES address.cc environment.cc event_loop.cc fd.cc files.cc log_record.cc pidfd.cc process_lock.cc procfs.cc random.cc
+    signals.cc text.cc times.cc
+  USES proto)
+
+muster_library(common
+  SOURCES account.cc client_config.cc daemon.cc flags.cc host_ranges.cc job_spec.cc launchers/host.cc
+    launchers/launcher.cc launchers/torch.cc plan.cc start_program.cc logging.cc text_file.cc token.cc yaml.cc
+  USES common_base deps::crypto deps::yaml)
+
+muster_library(common_rpc
+  SOURCES rpc/client.cc rpc/grpc_support.cc rpc/server.cc
+  USES common deps::grpc)

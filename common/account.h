@@ -1,0 +1,20 @@
+// Unix accounts.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+// This process's user. One with no name, as in some containers, goes by its number.
+std::string CurrentUserName();
+
+// $HOME, else the home folder of this process's user.
+std::string HomeFolder();
+
+absl::StatusOr<v1::Account> LookUpAccount(const std::string& name);
+
+}  // namespace muster

@@ -1,0 +1,35 @@
+#include "common/procfs.h"
+
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+#include "common/files.h"
+
+namespace muster {
+
+ProcessStat ReadProcessStat(pid_t pid) {
+  const std::string line = ReadFile(absl::StrCat("/proc/", pid, "/stat")).value_or("");
+  // The name in field 2 may hold anything, so count from its closing bracket.
+  const std::vector<absl::string_view> fields =
+      absl::StrSplit(absl::string_view(line).substr(line.rfind(')') + 1), ' ');
+  const auto field = [&](size_t number) {
+    return number - 2 < fields.size() ? fields[number - 2] : "";
+  };
+  ProcessStat stat;
+  const bool whole =
+      absl::SimpleAtoi(field(4), &stat.parent) && absl::SimpleAtoi(field(34), &stat.caught_signals);
+  return whole ? stat : ProcessStat();
+}
+
+std::vector<pid_t> ListProcesses() {
+  std::vector<pid_t> pids;
+  for (const std::string& name : ListFolder("/proc").value_or(std::vector<std::string>())) {
+    if (pid_t pid = 0; absl::SimpleAtoi(name, &pid)) pids.push_back(pid);
+  }
+  return pids;
+}
+
+}  // namespace muster

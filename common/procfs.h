@@ -1,0 +1,24 @@
+// What /proc says about processes. Any of them may end while it is being asked about.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace muster {
+
+// All zero for a process that is not there.
+struct ProcessStat {
+  pid_t parent = 0;
+  // Bit N-1 is set if signal N has a handler.
+  uint64_t caught_signals = 0;
+
+  bool Catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1) != 0; }
+};
+
+ProcessStat ReadProcessStat(pid_t pid);
+
+std::vector<pid_t> ListProcesses();
+
+}  // namespace muster

@@ -1,0 +1,78 @@
+// What the client and the server share. Nothing outside this folder includes it.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "grpcpp/completion_queue.h"
+#include "grpcpp/support/byte_buffer.h"
+
+#include "common/event_loop.h"
+#include "common/rpc/stream.h"
+
+namespace muster::rpc {
+
+inline constexpr char kAuthorizationKey[] = "authorization";
+inline constexpr char kBearerPrefix[] = "Bearer ";
+
+// Silences gRPC's own log, and has it look names up as other programs on the host do.
+void ConfigureGrpc();
+
+// A completion-queue tag that runs `then` on the queue's thread.
+void* NewTag(std::function<void(bool ok)> then);
+
+// Runs a queue's tags on a new thread, for the rest of the process's life.
+void PumpInBackground(grpc::CompletionQueue& queue);
+
+grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message);
+bool Deserialize(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message);
+absl::Status FromGrpc(const grpc::Status& status);
+
+// The address in a name such as "ipv4:10.0.0.1:5000".
+std::string AddressOfPeer(const std::string& peer);
+
+// A Call's queue and callbacks, over the operations that differ between the two ends.
+class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> {
+ public:
+  void Read(std::shared_ptr<google::protobuf::MessageLite> into,
+            std::function<void()> then) override;
+  void Write(const google::protobuf::MessageLite& message) override;
+  void WhenSent(std::function<void()> then) override;
+  void OnClosed(std::function<void(const absl::Status&)> then) override;
+
+ protected:
+  virtual void StartRead(grpc::ByteBuffer& buffer, void* tag) = 0;
+  virtual void StartWrite(const grpc::ByteBuffer& buffer, void* tag) = 0;
+  // The other end sends no more.
+  virtual void OnReadsEnded() = 0;
+
+  void Bind(EventLoop& loop) { loop_ = &loop; }
+  // A tag that runs `then` on the loop, and keeps the call alive until it has.
+  void* LoopTag(std::function<void(bool ok)> then);
+  // A tag for an operation that writes must wait for.
+  void* WriteTag();
+  // Drops the callbacks for reads and writes, and accepts no more. What is queued still goes.
+  void Seal();
+  // Runs `then` once what is queued has gone, even if the call is sealed.
+  void AfterWrites(std::function<void()> then);
+  void Close(const absl::Status& status);
+
+  bool sealed() const { return sealed_; }
+
+ private:
+  void WriteNext();
+
+  EventLoop* loop_ = nullptr;
+  grpc::ByteBuffer incoming_;
+  std::deque<grpc::ByteBuffer> outgoing_;
+  bool writing_ = false;
+  bool sealed_ = false;
+  bool closed_ = false;
+  std::function<void()> on_read_;
+  std::function<void()> on_sent_;
+  std::function<void(const absl::Status&)> on_closed_;
+};
+
+}  // namespace muster::rpc

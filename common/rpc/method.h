@@ -1,0 +1,33 @@
+// The RPCs of proto/, by name and type. Calls go through gRPC's generic API, so that its headers,
+// which are slow to compile, stay inside this folder.
+#pragma once
+
+#include "proto/agent.pb.h"
+#include "proto/api.pb.h"
+
+namespace muster::rpc {
+
+template <typename Request, typename Reply>
+struct Method {
+  const char* path;
+};
+
+inline constexpr Method<v1::SubmitRequest, v1::SubmitReply> kSubmit{"/muster.v1.Control/Submit"};
+inline constexpr Method<v1::JobRef, v1::JobStatus> kGetJob{"/muster.v1.Control/GetJob"};
+inline constexpr Method<v1::JobRef, v1::JobStatus> kWatchJob{"/muster.v1.Control/WatchJob"};
+inline constexpr Method<v1::ListJobsRequest, v1::JobList> kListJobs{"/muster.v1.Control/ListJobs"};
+inline constexpr Method<v1::ListHostsRequest, v1::HostList> kListHosts{
+    "/muster.v1.Control/ListHosts"};
+inline constexpr Method<v1::RemoveHostRequest, v1::RemoveHostReply> kRemoveHost{
+    "/muster.v1.Control/RemoveHost"};
+inline constexpr Method<v1::CancelRequest, v1::JobStatus> kCancel{"/muster.v1.Control/Cancel"};
+inline constexpr Method<v1::SignalRequest, v1::SignalReply> kSignal{"/muster.v1.Control/Signal"};
+inline constexpr Method<v1::ReadLogsRequest, v1::ReadLogsReply> kReadLogs{
+    "/muster.v1.Control/ReadLogs"};
+
+inline constexpr Method<v1::JoinRequest, v1::JoinReply> kJoin{"/muster.v1.Agents/Join"};
+inline constexpr Method<v1::AgentMessage, v1::ControllerMessage> kConnect{
+    "/muster.v1.Agents/Connect"};
+inline constexpr Method<v1::LogBatch, v1::LogAck> kShipLogs{"/muster.v1.Agents/ShipLogs"};
+
+}  // namespace muster::rpc

@@ -1,0 +1,53 @@
+// YAML as a plain tree in which every scalar is the text that was typed, and knows where.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+inline constexpr size_t kMaxYamlDepth = 32;
+inline constexpr size_t kMaxYamlValues = 100'000;
+
+struct YamlNode;
+// Aliases share their anchor's node.
+using YamlRef = std::shared_ptr<const YamlNode>;
+
+struct YamlNode {
+  // kEmpty is no value at all; `~` and `null` are text like any other.
+  enum class Kind { kEmpty, kText, kList, kMap };
+  struct Entry {
+    YamlRef key;
+    YamlRef value;
+  };
+
+  Kind kind = Kind::kEmpty;
+  // "job.yaml:12".
+  std::string place;
+  std::string text;
+  std::vector<YamlRef> items;
+  // In the file's order. Keys are text, and none is repeated.
+  std::vector<Entry> entries;
+
+  template <typename... Words>
+  absl::Status Error(const Words&... words) const {
+    return absl::InvalidArgumentError(absl::StrCat(place, ": ", words...));
+  }
+};
+
+// Parses one document of clean UTF-8, within the limits above.
+absl::StatusOr<YamlRef> ParseYaml(const std::string& text, absl::string_view origin);
+
+// Reads a file whose top level is a map. An empty file is an empty map.
+absl::StatusOr<YamlRef> ReadYamlMap(const std::string& path);
+
+// A scalar that reads back as exactly `text`.
+std::string YamlQuote(const std::string& text);
+
+}  // namespace muster

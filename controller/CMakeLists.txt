@@ -1,0 +1,15 @@
+# The decisions, with no I/O.
+muster_library(cluster
+  SOURCES cluster/cluster.cc cluster/cluster_hosts.cc cluster/fit.cc cluster/host.cc cluster/job.cc
+    cluster/job_status.cc cluster/layout.cc cluster/placer.cc cluster/verdict.cc
+  USES common)
+
+muster_library(controller
+  SOURCES certificates.cc first_tokens.cc
+    logs/log_file.cc logs/log_reader.cc logs/log_store.cc logs/tail.cc
+    service/agent_service.cc service/coordinator.cc service/credentials.cc service/host_service.cc
+    service/job_service.cc service/log_service.cc
+    store/database.cc store/journal.cc store/sqlite.cc
+  USES cluster common_rpc deps::sqlite)
+
+muster_program(muster-controller SOURCES main.cc USES controller)

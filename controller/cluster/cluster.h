@@ -1,0 +1,123 @@
+// The controller's state machine: events and the time go in, and Effects come out.
+//
+// It does no I/O and reads no clock, so a test can drive it exactly. It belongs to one thread.
+// What a host sends is never trusted to make sense: what does not is ignored.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+#include "controller/cluster/deadlines.h"
+#include "controller/cluster/effects.h"
+#include "controller/cluster/host.h"
+#include "controller/cluster/job.h"
+#include "controller/cluster/job_status.h"
+#include "controller/cluster/placer.h"
+
+namespace muster {
+
+inline constexpr size_t kMaxWaitingJobsPerUser = 10'000;
+// How many submits are remembered, to recognise one that is repeated.
+inline constexpr size_t kRememberedRequests = 10'000;
+
+// What a controller starts from.
+struct StoredState {
+  struct Request {
+    std::string user;
+    std::string request_id;
+    uint64_t job_id = 0;
+  };
+
+  std::vector<v1::HostRecord> hosts;
+  std::vector<v1::JobRecord> active_jobs;
+  // Oldest first.
+  std::vector<Request> requests;
+  uint64_t last_job_id = 0;
+};
+
+class Cluster {
+ public:
+  struct Settings {
+    absl::Duration host_timeout = absl::Seconds(10);
+    std::function<std::string()> new_attempt_id;
+  };
+
+  Cluster(Settings settings, StoredState stored, absl::Time now);
+
+  // What users ask. The spec has been checked, and has its defaults.
+  absl::StatusOr<uint64_t> Submit(const std::string& user, const std::string& request_id,
+                                  v1::JobSpec spec, absl::Time now);
+  void Cancel(uint64_t job_id, const std::string& by, bool skip_grace, absl::Time now);
+  // Returns the job's hosts that are out of touch, and so miss the signal.
+  absl::StatusOr<std::vector<std::string>> Signal(uint64_t job_id, int signal);
+  absl::Status RemoveHost(const std::string& name, absl::Time now);
+
+  // What hosts say. All but the first are for a host that is connected.
+  void OnHello(const std::string& name, const v1::Hello& hello, absl::Time now);
+  void OnMessage(const std::string& name, const v1::AgentMessage& message, absl::Time now);
+  void OnDisconnected(const std::string& name, absl::Time now);
+
+  // Call at NextDeadline at the latest. A late call tells that the controller was paused.
+  void OnTime(absl::Time now);
+  absl::Time NextDeadline() const;
+
+  // Starts whichever waiting jobs now can, and returns all that is to be done since the last call.
+  Effects TakeEffects(absl::Time now);
+  // Drops an ended job, once its record can be read from the store.
+  void Evict(uint64_t job_id);
+
+  absl::Duration heartbeat_interval() const { return settings_.host_timeout / 5; }
+  const Hosts& hosts() const { return hosts_; }
+  // The active ones, and those not yet evicted.
+  const std::map<uint64_t, Job>& jobs() const { return jobs_; }
+  v1::JobStatus Describe(const v1::JobRecord& job, Detail detail) const;
+
+ private:
+  void Remember(StoredState::Request request);
+  void Schedule(absl::Time now);
+  void TakeLeases(const Job& job);
+  void ReleaseLeases(const Job& job);
+  // Follows every event that reaches a job.
+  void Settle(Job& job);
+
+  void OnReport(Host& host, const v1::AttemptReport& report, absl::Time now);
+  void OnUnwantedAttempt(Host& host, const v1::AttemptReport& report);
+  void OnPort(const Host& host, const v1::PortReport& port, absl::Time now);
+  void DeclareLost(Host& host, absl::Time now);
+  v1::Order& NewOrder(const std::string& host, const std::string& attempt_id);
+  absl::Duration ReconnectAllowance() const;
+
+  const Settings settings_;
+  Hosts hosts_;
+  PortLeases ports_;
+  std::map<uint64_t, Job> jobs_;
+  uint64_t last_job_id_;
+  Deadlines<std::string> host_deadlines_;
+  Deadlines<uint64_t> job_deadlines_;
+  absl::Time last_tick_;
+
+  std::set<uint64_t> queue_;
+  absl::flat_hash_map<std::string, size_t> waiting_by_user_;
+  Placer placer_{hosts_, ports_};
+  // The placer has been offered the waiting jobs up to this one. 0 starts it afresh.
+  uint64_t offered_through_ = 0;
+
+  absl::flat_hash_map<std::pair<std::string, std::string>, uint64_t> job_of_request_;
+  std::deque<StoredState::Request> requests_;
+
+  std::vector<HostOrder> orders_;
+  std::set<uint64_t> changed_jobs_;
+  std::set<std::string> changed_hosts_;
+  uint64_t stored_last_job_id_;
+};
+
+}  // namespace muster

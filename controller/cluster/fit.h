@@ -1,0 +1,22 @@
+// Which hosts could ever run a job, however busy they are now.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "controller/cluster/host.h"
+#include "proto/job.pb.h"
+
+namespace muster {
+
+// Hosts that can serve a job together.
+using HostGroup = std::vector<const Host*>;
+
+// For a job that names its hosts: one group, of those hosts in order. For one that gives a count:
+// each group of like hosts that is large enough. With no group, the error says why.
+absl::StatusOr<std::vector<HostGroup>> FindGroups(const v1::JobSpec& spec, const std::string& user,
+                                                  const Hosts& hosts);
+
+}  // namespace muster

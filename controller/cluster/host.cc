@@ -1,0 +1,101 @@
+#include "controller/cluster/host.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace muster {
+namespace {
+
+std::string WhyDrained(const Host& host) {
+  for (const auto& [id, lease] : host.leases) {
+    if (lease.kind != Lease::Kind::kLeftover) continue;
+    if (lease.survivors.empty()) return absl::StrCat("is still ending job ", lease.job_id);
+    return absl::StrCat("has processes of job ", lease.job_id, " that SIGKILL does not end (",
+                        absl::StrJoin(lease.survivors, ", "), ")");
+  }
+  return "";
+}
+
+}  // namespace
+
+Host Host::FromRecord(const v1::HostRecord& record) {
+  Host host{.name = record.name(), .info = record.info(), .lost = record.lost()};
+  for (const v1::HostRecord::Leftover& leftover : record.leftovers()) {
+    host.leases[leftover.attempt_id()] = {
+        .kind = Lease::Kind::kLeftover,
+        .job_id = leftover.job_id(),
+        .gpu_ids = {leftover.gpu_ids().begin(), leftover.gpu_ids().end()},
+        .grace = leftover.grace()};
+  }
+  return host;
+}
+
+v1::HostRecord Host::ToRecord() const {
+  v1::HostRecord record;
+  record.set_name(name);
+  *record.mutable_info() = info;
+  record.set_lost(lost);
+  for (const auto& [id, lease] : leases) {
+    if (lease.kind != Lease::Kind::kLeftover) continue;
+    v1::HostRecord::Leftover& leftover = *record.add_leftovers();
+    leftover.set_attempt_id(id);
+    leftover.set_job_id(lease.job_id);
+    leftover.mutable_gpu_ids()->Assign(lease.gpu_ids.begin(), lease.gpu_ids.end());
+    *leftover.mutable_grace() = lease.grace;
+  }
+  return record;
+}
+
+v1::HostStatus Host::ToStatus() const {
+  v1::HostStatus status;
+  status.set_name(name);
+  status.set_address(info.address());
+  status.set_version(info.version());
+  status.set_connected(connected);
+  status.set_reason(WhyUnavailable());
+  if (!WhyDrained(*this).empty()) status.set_state(v1::HostStatus::DRAINED);
+  if (lost) status.set_state(v1::HostStatus::LOST);
+  for (const v1::Device& device : info.devices()) {
+    v1::HostStatus::Gpu& gpu = *status.add_gpus();
+    const Lease* holder = HolderOf(device.id());
+    gpu.set_id(device.id());
+    gpu.set_free(holder == nullptr);
+    gpu.set_job_id(holder == nullptr ? 0 : holder->job_id);
+  }
+  for (const auto& [id, lease] : leases) status.add_job_ids(lease.job_id);
+  std::ranges::sort(*status.mutable_job_ids());
+  return status;
+}
+
+std::string Host::WhyUnavailable() const {
+  if (lost) return "has stopped answering";
+  if (!connected) return "has yet to reconnect";
+  return WhyDrained(*this);
+}
+
+std::string Host::WhyNotFor(const std::string& user) const {
+  if (!info.only_user().empty() && info.only_user() != user) {
+    return absl::StrCat("runs only the jobs of ", info.only_user(), ", as its agent is not root");
+  }
+  if (user == "root" && !info.allow_root()) {
+    return "runs root's jobs only if its agent has --allow-root";
+  }
+  return "";
+}
+
+std::vector<std::string> Host::GpuIds() const {
+  std::vector<std::string> ids;
+  for (const v1::Device& device : info.devices()) ids.push_back(device.id());
+  return ids;
+}
+
+const Lease* Host::HolderOf(const std::string& gpu_id) const {
+  for (const auto& [id, lease] : leases) {
+    if (std::ranges::find(lease.gpu_ids, gpu_id) != lease.gpu_ids.end()) return &lease;
+  }
+  return nullptr;
+}
+
+}  // namespace muster

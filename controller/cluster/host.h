@@ -1,0 +1,63 @@
+// What the controller knows about one host.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "proto/api.pb.h"
+#include "proto/records.pb.h"
+
+namespace muster {
+
+// An attempt's hold on a host.
+struct Lease {
+  enum class Kind {
+    kActive,
+    // Its job has ended, but the host has not said that its processes have.
+    kLeftover,
+    // The host reports it and the controller has no record of it, as after a restored backup.
+    kStray,
+  };
+
+  Kind kind = Kind::kActive;
+  uint64_t job_id = 0;
+  std::vector<std::string> gpu_ids;
+  // Of an active one.
+  uint32_t machine_rank = 0;
+  // Of a leftover.
+  google::protobuf::Duration grace;
+  std::vector<int32_t> survivors;
+};
+
+struct Host {
+  std::string name;
+  v1::HostInfo info;
+  bool connected = false;
+  bool lost = false;
+  // By attempt id.
+  std::map<std::string, Lease> leases;
+
+  static Host FromRecord(const v1::HostRecord& record);
+  v1::HostRecord ToRecord() const;
+  v1::HostStatus ToStatus() const;
+
+  // These two end a sentence that starts with the host's name, or are empty if there is no reason.
+  std::string WhyUnavailable() const;
+  std::string WhyNotFor(const std::string& user) const;
+
+  std::vector<std::string> GpuIds() const;
+  // The lease that has the GPU, or null.
+  const Lease* HolderOf(const std::string& gpu_id) const;
+};
+
+// In order of name.
+using Hosts = std::map<std::string, Host>;
+
+// Master ports in use, each with its job. By address, since several agents may share a machine.
+using PortLeases = std::map<std::pair<std::string, uint32_t>, uint64_t>;
+
+}  // namespace muster

@@ -1,0 +1,132 @@
+#include "controller/cluster/job_status.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+
+#include "common/job_spec.h"
+#include "common/signals.h"
+#include "common/text.h"
+#include "common/times.h"
+#include "controller/cluster/job.h"
+#include "controller/cluster/layout.h"
+
+namespace muster {
+namespace {
+
+v1::RankStatus::State StateOf(const v1::RankReport& rank, bool given_up) {
+  if (!rank.has_exit()) return given_up ? v1::RankStatus::UNKNOWN : v1::RankStatus::RUNNING;
+  if (rank.exit().push() == v1::RankExit::STOP_SIGNAL) return v1::RankStatus::STOPPED;
+  return rank.exit().push() == v1::RankExit::KILL ? v1::RankStatus::KILLED : v1::RankStatus::EXITED;
+}
+
+void AddRanks(const v1::Share& share, v1::JobStatus& status) {
+  const v1::JobHost& host = share.host();
+  const auto& reported = share.report().ranks();
+  for (int i = 0; std::cmp_less(i, host.rank_count()); ++i) {
+    v1::RankStatus& rank = *status.add_ranks();
+    rank.set_rank(host.first_rank() + i);
+    rank.set_host(host.name());
+    if (i >= reported.size()) continue;
+    rank.set_pid(reported[i].pid());
+    rank.set_state(StateOf(reported[i], share.abandoned() || IsFinished(share)));
+    rank.set_exit_code(ShellStatus(reported[i].exit().code(), reported[i].exit().signal()));
+  }
+}
+
+void AddHostNote(const std::vector<std::string>& hosts, absl::string_view before,
+                 absl::string_view after, v1::JobStatus& status) {
+  if (!hosts.empty()) status.add_notes(absl::StrCat(before, ListSome(hosts), after));
+}
+
+void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::JobStatus& status) {
+  std::vector<uint32_t> killed;
+  for (const v1::RankStatus& rank : status.ranks()) {
+    if (rank.state() == v1::RankStatus::KILLED) killed.push_back(rank.rank());
+  }
+  const absl::Duration grace =
+      FromProto(attempt.has_grace() ? attempt.grace() : spec.failure_grace());
+  const std::string how = grace == absl::ZeroDuration()
+                              ? " killed with SIGKILL, with no grace."
+                              : absl::StrCat(" killed with SIGKILL, ", FormatDuration(grace),
+                                             " after ", SignalName(spec.stop_signal()), ".");
+  if (!killed.empty()) {
+    status.add_notes(absl::StrCat(killed.size() == 1 ? "Rank " : "Ranks ", FormatRanges(killed),
+                                  killed.size() == 1 ? " was" : " were", how));
+  }
+
+  std::vector<std::string> swept;
+  std::vector<std::string> stuck;
+  std::vector<std::string> silent;
+  std::vector<std::string> late;
+  for (const v1::Share& share : attempt.shares()) {
+    const std::string& name = share.host().name();
+    if (share.report().killed_leftovers() && killed.empty()) swept.push_back(name);
+    if (!share.abandoned()) continue;
+    if (!share.report().survivors().empty()) {
+      stuck.push_back(name);
+    } else {
+      (IsFinished(share) ? late : silent).push_back(name);
+    }
+  }
+  AddHostNote(swept, "Processes that the job started on ", " outlasted it and got SIGKILL.",
+              status);
+  AddHostNote(stuck, "Some processes on ", " do not die; no job is placed there until they do.",
+              status);
+  AddHostNote(
+      silent, "No word from ",
+      ": output from there may be incomplete, and any ranks left are stopped when it returns.",
+      status);
+  AddHostNote(late, "Some output from ", " had not arrived when the job ended.", status);
+}
+
+std::string WaitingToPrepare(const v1::AttemptRecord& attempt) {
+  std::vector<std::string> hosts;
+  for (const v1::Share& share : attempt.shares()) {
+    if (share.report().phase() < v1::AttemptReport::PREPARED) hosts.push_back(share.host().name());
+  }
+  return hosts.empty() ? "the ranks to start" : ListSome(hosts) + " to get ready";
+}
+
+}  // namespace
+
+v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail) {
+  v1::JobStatus status;
+  status.set_id(job.id());
+  status.set_name(job.spec().name());
+  status.set_user(job.user());
+  status.set_state(job.state());
+  status.set_attempt(job.attempts_size());
+  status.set_exit_code(job.exit_code());
+  status.set_host_count(HostCount(job.spec()));
+  *status.mutable_cause() = job.cause();
+  *status.mutable_submit_time() = job.submit_time();
+  if (job.has_end_time()) *status.mutable_end_time() = job.end_time();
+  if (job.attempts().empty()) return status;
+
+  const v1::AttemptRecord& attempt = *job.attempts().rbegin();
+  *status.mutable_start_time() = job.attempts(0).place_time();
+  status.set_master_addr(attempt.master_addr());
+  status.set_master_port(attempt.master_port());
+  status.set_rank_count(WorldSize(attempt));
+  if (job.state() == v1::JobStatus::PREPARING) status.set_waiting_for(WaitingToPrepare(attempt));
+  if (job.state() == v1::JobStatus::STOPPING) *status.mutable_cause() = attempt.cause();
+  if (detail == Detail::kSummary) {
+    status.mutable_cause()->clear_last_output();
+    return status;
+  }
+  for (const v1::Share& share : attempt.shares()) {
+    *status.add_hosts() = share.host();
+    AddRanks(share, status);
+  }
+  AddNotes(job.spec(), attempt, status);
+  return status;
+}
+
+void HidePrivate(v1::JobStatus& status) {
+  status.mutable_cause()->clear_message();
+  status.mutable_cause()->clear_last_output();
+}
+
+}  // namespace muster

@@ -1,0 +1,21 @@
+// A job's record, as clients see it.
+#pragma once
+
+#include "proto/job.pb.h"
+#include "proto/records.pb.h"
+
+namespace muster {
+
+enum class Detail {
+  // No hosts, ranks, notes or output: for lists.
+  kSummary,
+  kFull,
+};
+
+// Leaves `waiting_for` empty for a queued job; only the cluster knows that.
+v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail);
+
+// Removes what only the job's owner may see.
+void HidePrivate(v1::JobStatus& status);
+
+}  // namespace muster

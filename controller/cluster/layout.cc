@@ -1,0 +1,81 @@
+#include "controller/cluster/layout.h"
+
+#include <string>
+#include <utility>
+
+#include "google/protobuf/util/field_mask_util.h"
+
+#include "common/address.h"
+#include "common/job_spec.h"
+#include "common/launchers/launcher.h"
+
+namespace muster {
+namespace {
+
+// An agent beside the controller is seen at a loopback address, which is no use to other machines.
+// They reach it where they reach the controller. Empty if the job is all on that one machine.
+std::string ControllerAddress(const std::vector<v1::JobHost>& placed, const Hosts& hosts) {
+  for (const v1::JobHost& host : placed) {
+    const v1::HostInfo& info = hosts.at(host.name()).info;
+    if (!IsLoopback(info.address()) && !IsLoopback(info.controller_address())) {
+      return info.controller_address();
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> placed,
+                         const Hosts& hosts) {
+  const std::string controller = ControllerAddress(placed, hosts);
+  const bool once_a_host = FindLauncher(spec.launcher()).value_or(Launcher()).once_a_host;
+  v1::AttemptRecord attempt;
+  for (v1::JobHost& host : placed) {
+    const int machine_rank = attempt.shares_size();
+    const std::string& address = hosts.at(host.name()).info.address();
+    host.set_address(IsLoopback(address) && !controller.empty() ? controller : address);
+    host.set_machine_rank(machine_rank);
+    host.set_first_rank(WorldSize(attempt));
+    host.set_rank_count(
+        once_a_host ? 1 : WorkerCount(RanksOn(spec, machine_rank), host.gpu_ids_size()));
+    *attempt.add_shares()->mutable_host() = std::move(host);
+  }
+  attempt.set_master_addr(spec.master_addr().empty() ? attempt.shares(0).host().address()
+                                                     : spec.master_addr());
+  return attempt;
+}
+
+v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
+  const v1::AttemptRecord& attempt = *job.attempts().rbegin();
+  v1::Assignment assignment;
+  assignment.set_job_id(job.id());
+  assignment.set_attempt_number(job.attempts_size());
+  assignment.set_user(job.user());
+  *assignment.mutable_host() = attempt.shares(machine_rank).host();
+  assignment.set_host_count(attempt.shares_size());
+  assignment.set_world_size(WorldSize(attempt));
+  assignment.set_master_addr(attempt.master_addr());
+  assignment.set_master_port(attempt.master_port());
+
+  // Field by field, because copying the list of hosts for each host would take quadratic time.
+  const v1::JobSpec& spec = job.spec();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  v1::JobSpec::GetReflection()->ListFields(spec, &fields);
+  google::protobuf::FieldMask all_but_hosts;
+  for (const auto* field : fields) {
+    if (field->number() != v1::JobSpec::kHostsFieldNumber) all_but_hosts.add_paths(field->name());
+  }
+  google::protobuf::util::FieldMaskUtil::MergeMessageTo(spec, all_but_hosts, {},
+                                                        assignment.mutable_spec());
+  assignment.mutable_spec()->set_ranks_per_host(RanksOn(spec, machine_rank));
+  return assignment;
+}
+
+uint32_t WorldSize(const v1::AttemptRecord& attempt) {
+  if (attempt.shares().empty()) return 0;
+  const v1::JobHost& last = attempt.shares().rbegin()->host();
+  return last.first_rank() + last.rank_count();
+}
+
+}  // namespace muster

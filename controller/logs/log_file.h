@@ -1,0 +1,68 @@
+// Finding places in one source's log file. A file that is missing or unreadable is empty.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "common/log_record.h"
+
+namespace muster {
+
+// The file of a source, in its attempt's folder.
+std::string LogFilePath(const std::string& folder, int32_t source);
+
+struct LogPosition {
+  // Of a record's start, or the end of the last.
+  uint64_t offset = 0;
+  // Output before this is not wanted. It may lie within the record at `offset`.
+  uint64_t sequence = 0;
+};
+
+// Reads a file's records from its end, passing over damage.
+class BackwardReader {
+ public:
+  explicit BackwardReader(std::string path);
+
+  // The record stays valid until the next call, or until the reader is moved.
+  std::optional<LogRecord> Previous();
+
+  // Where the record last returned starts.
+  uint64_t offset() const { return offset_; }
+
+ private:
+  std::string path_;
+  uint64_t offset_ = 0;
+  // Starts with the `unread_` bytes that come just before `offset_`.
+  std::string buffer_;
+  size_t unread_ = 0;
+};
+
+// Reads a file's records in order, passing over damage. The file may grow meanwhile.
+class ForwardReader {
+ public:
+  ForwardReader(std::string path, uint64_t offset, size_t buffer_size)
+      : path_(std::move(path)), offset_(offset), buffer_size_(buffer_size) {}
+
+  // Nothing if the file has no more for now. Valid as for BackwardReader.
+  std::optional<LogRecord> Next();
+
+  // Where the record last returned ends.
+  uint64_t offset() const { return offset_; }
+
+ private:
+  std::optional<LogRecord> NextInBuffer();
+
+  std::string path_;
+  uint64_t offset_;
+  size_t buffer_size_;
+  // From `used_` on, it holds the bytes that come at `offset_`.
+  std::string buffer_;
+  size_t used_ = 0;
+};
+
+// The first record that is wanted, where all after such a record are too. It bisects.
+LogPosition FindFirst(const std::string& path, const std::function<bool(const LogRecord&)>& wanted);
+
+}  // namespace muster

@@ -1,0 +1,93 @@
+#include "controller/logs/log_reader.h"
+
+#include <algorithm>
+
+#include "common/times.h"
+#include "controller/logs/tail.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kReplyBytes = size_t{256} << 10;
+// Shared among the sources.
+constexpr size_t kBufferBytes = size_t{8} << 20;
+
+std::vector<LogPosition> FindStarts(const std::vector<std::string>& paths,
+                                    const v1::ReadLogsRequest& request) {
+  std::vector<LogPosition> starts =
+      request.has_tail() ? FindTail(paths, request.tail()) : std::vector<LogPosition>(paths.size());
+  const int64_t since = absl::ToUnixNanos(FromProto(request.since()));
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const auto resume = request.resume().find(request.sources(static_cast<int>(i)));
+    if (resume != request.resume().end()) {
+      starts[i] = FindFirst(paths[i], [&](const LogRecord& record) {
+        return record.next_sequence() > resume->second;
+      });
+      starts[i].sequence = resume->second;
+    } else if (request.has_since()) {
+      const LogPosition recent =
+          FindFirst(paths[i], [&](const LogRecord& record) { return record.unix_nanos >= since; });
+      if (recent.sequence > starts[i].sequence) starts[i] = recent;
+    }
+  }
+  return starts;
+}
+
+}  // namespace
+
+LogReader::LogReader(const std::string& folder, const v1::ReadLogsRequest& request) {
+  std::vector<std::string> paths;
+  for (const int32_t source : request.sources()) paths.push_back(LogFilePath(folder, source));
+  const std::vector<LogPosition> starts = FindStarts(paths, request);
+  const size_t buffer_size =
+      std::clamp<size_t>(kBufferBytes / std::max<size_t>(paths.size(), 1), 4096, kReplyBytes);
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const int32_t source = request.sources(static_cast<int>(i));
+    const auto cursor =
+        cursors_.emplace(source, Cursor{.reader = {paths[i], starts[i].offset, buffer_size},
+                                        .start_sequence = starts[i].sequence});
+    Load(source, cursor.first->second);
+  }
+}
+
+v1::ReadLogsReply LogReader::Next() {
+  v1::ReadLogsReply reply;
+  if (std::exchange(first_reply_, false)) {
+    for (const auto& [source, cursor] : cursors_) {
+      if (cursor.start_sequence > 0) (*reply.mutable_starts())[source] = cursor.start_sequence;
+    }
+  }
+  for (size_t bytes = 0; bytes < kReplyBytes && !earliest_.empty();) {
+    const int32_t source = earliest_.top().second;
+    earliest_.pop();
+    Cursor& cursor = cursors_.at(source);
+    const LogRecord record = cursor.next.value_or(LogRecord());
+    const uint64_t sequence = std::max(record.sequence, cursor.start_sequence);
+    v1::LogChunk& chunk = *reply.add_chunks();
+    chunk.set_source(source);
+    chunk.set_stream(record.stream);
+    chunk.set_unix_nanos(record.unix_nanos);
+    chunk.set_sequence(sequence);
+    chunk.set_data(std::string(record.data.substr(sequence - record.sequence)));
+    bytes += record.encoded_size();
+    Load(source, cursor);
+  }
+  reply.set_caught_up(earliest_.empty());
+  return reply;
+}
+
+bool LogReader::OnGrown(int32_t source) {
+  const auto cursor = cursors_.find(source);
+  if (cursor == cursors_.end()) return false;
+  if (!cursor->second.next) Load(source, cursor->second);
+  return true;
+}
+
+void LogReader::Load(int32_t source, Cursor& cursor) {
+  do {
+    cursor.next = cursor.reader.Next();
+  } while (cursor.next && cursor.next->next_sequence() <= cursor.start_sequence);
+  if (cursor.next) earliest_.emplace(cursor.next->unix_nanos, source);
+}
+
+}  // namespace muster

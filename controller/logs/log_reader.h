@@ -1,0 +1,46 @@
+// Answers one ReadLogsRequest: several sources' files, merged by time.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <queue>
+#include <string>
+#include <vector>
+
+#include "controller/logs/log_file.h"
+#include "proto/api.pb.h"
+
+namespace muster {
+
+class LogReader {
+ public:
+  // The request names no source twice.
+  LogReader(const std::string& folder, const v1::ReadLogsRequest& request);
+
+  // The next piece, of bounded size.
+  v1::ReadLogsReply Next();
+
+  bool has_more() const { return !earliest_.empty(); }
+
+  // Returns whether the source is one of those being read.
+  bool OnGrown(int32_t source);
+
+ private:
+  struct Cursor {
+    ForwardReader reader;
+    uint64_t start_sequence = 0;
+    // Set while the source is in `earliest_`.
+    std::optional<LogRecord> next;
+  };
+  using Turn = std::pair<int64_t, int32_t>;
+
+  void Load(int32_t source, Cursor& cursor);
+
+  std::map<int32_t, Cursor> cursors_;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> earliest_;
+  bool first_reply_ = true;
+};
+
+}  // namespace muster

@@ -1,0 +1,109 @@
+#include "controller/logs/log_store.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <map>
+#include <tuple>
+
+#include "common/fd.h"
+#include "common/files.h"
+#include "common/log_record.h"
+#include "common/status.h"
+#include "controller/logs/log_file.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMostCached = 100'000;
+
+absl::Status AppendToFile(const std::string& folder, const std::string& path,
+                          absl::string_view bytes) {
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND;
+  absl::StatusOr<Fd> file = Open(path, kFlags);
+  if (absl::IsNotFound(file.status())) {
+    RETURN_IF_ERROR(MakeFolder(folder));
+    file = Open(path, kFlags);
+  }
+  RETURN_IF_ERROR(file.status());
+  return Annotate(WriteAll(file->get(), bytes), path);
+}
+
+}  // namespace
+
+bool HostLogs::Includes(int32_t source) const {
+  return source == HostSource(host.machine_rank()) ||
+         (std::cmp_greater_equal(source, host.first_rank()) &&
+          std::cmp_less(source, host.first_rank() + host.rank_count()));
+}
+
+absl::Status HostLogs::Sync() const {
+  std::vector<std::string> paths = {LogFilePath(folder, HostSource(host.machine_rank()))};
+  for (uint32_t i = 0; i < host.rank_count(); ++i) {
+    paths.push_back(LogFilePath(folder, static_cast<int32_t>(host.first_rank() + i)));
+  }
+  paths.insert(paths.end(), {folder, ParentFolder(folder)});
+  for (const std::string& path : paths) {
+    if (absl::Status synced = SyncPath(path); !synced.ok() && !absl::IsNotFound(synced))
+      return synced;
+  }
+  return absl::OkStatus();
+}
+
+std::string LogStore::FolderOf(uint64_t job_id, const std::string& attempt_id) const {
+  return absl::StrCat(root_, "/", job_id, "-", attempt_id);
+}
+
+absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
+                              std::vector<int32_t>& grown) {
+  struct Addition {
+    std::string path;
+    uint64_t next_sequence = 0;
+    std::string bytes;
+  };
+  if (next_sequences_.size() > kMostCached) next_sequences_.clear();
+  std::map<int32_t, Addition> additions;
+  RecordScanner scanner(batch.records());
+  while (std::optional<LogRecord> record = scanner.Next()) {
+    if (!logs.Includes(record->source)) continue;
+    Addition& addition = additions[record->source];
+    if (addition.path.empty()) {
+      addition.path = LogFilePath(logs.folder, record->source);
+      addition.next_sequence = NextSequence(addition.path);
+    }
+    if (record->sequence < addition.next_sequence) continue;
+    addition.next_sequence = record->next_sequence();
+    if (batch.clock_offset_nanos() == 0) {
+      const size_t size = record->encoded_size();
+      addition.bytes.append(batch.records(), scanner.offset() - size, size);
+    } else {
+      __builtin_add_overflow(record->unix_nanos, batch.clock_offset_nanos(), &record->unix_nanos);
+      AppendRecord(*record, addition.bytes);
+    }
+  }
+  for (const auto& [source, addition] : additions) {
+    if (addition.bytes.empty()) continue;
+    grown.push_back(source);
+    // After a failure, only the file knows how much went in.
+    next_sequences_.erase(addition.path);
+    RETURN_IF_ERROR(AppendToFile(logs.folder, addition.path, addition.bytes));
+    next_sequences_[addition.path] = addition.next_sequence;
+  }
+  return absl::OkStatus();
+}
+
+uint64_t LogStore::NextSequence(const std::string& path) {
+  const auto [cached, added] = next_sequences_.try_emplace(path, 0);
+  if (!added) return cached->second;
+  BackwardReader reader(path);
+  uint64_t end = 0;
+  if (const std::optional<LogRecord> last = reader.Previous()) {
+    cached->second = last->next_sequence();
+    end = reader.offset() + last->encoded_size();
+  }
+  // A crash or a full disk may have left part of a record, which the host is about to send again.
+  std::ignore = truncate(path.c_str(), static_cast<off_t>(end));
+  return cached->second;
+}
+
+}  // namespace muster

@@ -1,0 +1,131 @@
+#include "controller/service/agent_service.h"
+
+#include "common/address.h"
+#include "common/job_spec.h"
+#include "common/logging.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/token.h"
+
+namespace muster {
+namespace {
+
+absl::Status CheckHostInfo(const v1::HostInfo& info) {
+  v1::GpuRequest all;
+  for (const v1::Device& device : info.devices()) all.mutable_ids()->add_ids(device.id());
+  RETURN_IF_ERROR(CheckGpuRequest(all));
+  RETURN_IF_ERROR(CheckAddress(info.controller_address()));
+  return CheckAddress(info.address());
+}
+
+}  // namespace
+
+AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
+                           Credentials& credentials)
+    : coordinator_(coordinator), credentials_(credentials) {
+  gate.Route(rpc::kJoin, Caller::JOIN, loop,
+             [this](const Caller&, const auto& call, const v1::JoinRequest& request) {
+               if (const absl::Status status = Join(call, request); !status.ok())
+                 call.Finish(status);
+             });
+  gate.Route(rpc::kConnect, Caller::HOST, loop,
+             [this](const Caller& caller, const AgentStream& stream, v1::AgentMessage& first) {
+               const absl::Status status = first.has_hello()
+                                               ? Connect(caller, stream, *first.mutable_hello())
+                                               : Invalid("the first message must be a hello");
+               if (!status.ok()) stream.Finish(status);
+             });
+}
+
+absl::Status AgentService::Join(const rpc::Stream<v1::JoinRequest, v1::JoinReply>& call,
+                                const v1::JoinRequest& request) {
+  const std::string& name = request.name();
+  const std::string& hash = request.secret_hash();
+  RETURN_IF_ERROR(CheckHostName(name));
+  if (hash.size() != HashSecret("").size() || hash == HashSecret("")) {
+    return Invalid("the secret's hash is malformed");
+  }
+  if (const std::string bound = credentials_.HashOfHost(name); bound != hash) {
+    if (!bound.empty()) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("another agent has the name ", name,
+                       "; give this one another --name or, if that one is "
+                       "gone for good, have an admin run 'ctl remove ",
+                       name, "'"));
+    }
+    if (credentials_.Find(hash)) return absl::AlreadyExistsError("that secret is already in use");
+  }
+  v1::CredentialRecord record;
+  record.set_secret_hash(hash);
+  record.set_role(Caller::HOST);
+  record.set_name(name);
+  credentials_.Add(record);
+  LogInfo("host ", name, " joined from ", call.PeerAddress());
+  coordinator_.Commit({.credentials = {{hash, record}}},
+                      {.on_stored = [call] { call.Reply(v1::JoinReply()); }});
+  return absl::OkStatus();
+}
+
+absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stream,
+                                   v1::Hello& hello) {
+  const std::string& name = caller.name();
+  if (credentials_.HashOfHost(name) != caller.secret_hash()) {
+    return absl::UnauthenticatedError("this host has been removed");
+  }
+  if (hello.info().address().empty()) hello.mutable_info()->set_address(stream.PeerAddress());
+  RETURN_IF_ERROR(CheckHostInfo(hello.info()));
+
+  const absl::Time now = coordinator_.Now();
+  auto& sessions = coordinator_.sessions();
+  if (const auto old = sessions.find(name); old != sessions.end()) {
+    // Left to take turns, twins would each fail the other's jobs.
+    if (old->second.instance != hello.instance() &&
+        now - old->second.last_heard < 2 * coordinator_.cluster().heartbeat_interval()) {
+      return absl::AlreadyExistsError(absl::StrCat("another agent is connected as ", name,
+                                                   "; was this one's state folder copied?"));
+    }
+    old->second.stream.Finish(absl::AbortedError("a newer connection has taken over"));
+  }
+  sessions.insert_or_assign(
+      name,
+      Coordinator::Session{.stream = stream, .instance = hello.instance(), .last_heard = now});
+  LogInfo("host ", name, " connected from ", hello.info().address(), ", with ",
+          Count(hello.info().devices_size(), "GPU"));
+  coordinator_.Change().OnHello(name, hello, now);
+  stream.OnClosed([this, name, stream](const absl::Status&) {
+    if (SessionOf(name, stream) == nullptr) return;
+    LogInfo("host ", name, " disconnected");
+    coordinator_.sessions().erase(name);
+    coordinator_.Change().OnDisconnected(name, coordinator_.Now());
+  });
+  SendPulse(stream);
+  ReadNext(name, stream);
+  return absl::OkStatus();
+}
+
+void AgentService::ReadNext(const std::string& name, const AgentStream& stream) {
+  stream.Read([this, name, stream](const v1::AgentMessage& message) {
+    Coordinator::Session* session = SessionOf(name, stream);
+    if (session == nullptr) return;
+    session->last_heard = coordinator_.Now();
+    coordinator_.Change().OnMessage(name, message, session->last_heard);
+    if (message.has_heartbeat()) SendPulse(stream);
+    ReadNext(name, stream);
+  });
+}
+
+void AgentService::SendPulse(const AgentStream& stream) const {
+  v1::ControllerMessage message;
+  v1::Pulse& pulse = *message.mutable_pulse();
+  *pulse.mutable_heartbeat_interval() = ToProto(coordinator_.cluster().heartbeat_interval());
+  *pulse.mutable_time() = ToProto(absl::Now());
+  stream.Write(message);
+}
+
+Coordinator::Session* AgentService::SessionOf(const std::string& name, const AgentStream& stream) {
+  const auto session = coordinator_.sessions().find(name);
+  const bool current = session != coordinator_.sessions().end() && session->second.stream == stream;
+  return current ? &session->second : nullptr;
+}
+
+}  // namespace muster

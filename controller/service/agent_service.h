@@ -1,0 +1,29 @@
+// The agents' side of the controller: joining, and the control stream.
+#pragma once
+
+#include <string>
+
+#include "controller/service/coordinator.h"
+#include "controller/service/credentials.h"
+
+namespace muster {
+
+class AgentService {
+ public:
+  AgentService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
+               Credentials& credentials);
+
+ private:
+  absl::Status Join(const rpc::Stream<v1::JoinRequest, v1::JoinReply>& call,
+                    const v1::JoinRequest& request);
+  absl::Status Connect(const Caller& caller, const AgentStream& stream, v1::Hello& hello);
+  void ReadNext(const std::string& name, const AgentStream& stream);
+  void SendPulse(const AgentStream& stream) const;
+  // Null once another stream has taken this one's place.
+  Coordinator::Session* SessionOf(const std::string& name, const AgentStream& stream);
+
+  Coordinator& coordinator_;
+  Credentials& credentials_;
+};
+
+}  // namespace muster

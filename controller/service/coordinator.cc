@@ -1,0 +1,145 @@
+#include "controller/service/coordinator.h"
+
+#include <ranges>
+#include <utility>
+
+#include "common/job_spec.h"
+#include "common/logging.h"
+#include "common/random.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+void LogState(const v1::JobRecord& job) {
+  if (job.state() == v1::JobStatus::RUNNING || job.state() == v1::JobStatus::QUEUED ||
+      HasEnded(job.state())) {
+    const v1::Cause& cause = job.cause();
+    LogInfo("job ", job.id(), " of ", job.user(), " is ", v1::JobStatus::State_Name(job.state()),
+            job.state() == v1::JobStatus::FAILED ? ": " + v1::Cause::Kind_Name(cause.kind()) : "",
+            cause.host().empty() ? "" : " on ", cause.host());
+  }
+}
+
+absl::Status NoSuchJob(const v1::JobRef& job) {
+  if (job.id() != 0) return absl::NotFoundError(absl::StrCat("there is no job ", job.id()));
+  if (job.name().empty())
+    return absl::NotFoundError("you have no jobs yet; start one with ctl submit");
+  return absl::NotFoundError(absl::StrCat("you have no job named ", Quoted(job.name())));
+}
+
+const v1::JobRecord* FindLive(const Cluster& cluster, const v1::JobRef& ref,
+                              const std::string& user) {
+  if (ref.id() != 0) {
+    const auto job = cluster.jobs().find(ref.id());
+    return job == cluster.jobs().end() ? nullptr : &job->second.record();
+  }
+  for (const auto& [id, job] : std::views::reverse(cluster.jobs())) {
+    const v1::JobRecord& record = job.record();
+    if (record.user() == user && (ref.name().empty() || record.spec().name() == ref.name())) {
+      return &record;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Coordinator::Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout,
+                         StoredState stored)
+    : loop_(loop),
+      journal_(journal),
+      cluster_({.host_timeout = host_timeout, .new_attempt_id = [] { return RandomHex(12); }},
+               std::move(stored), Now()),
+      deadline_(loop, [this] { Change().OnTime(Now()); }) {
+  Flush();
+}
+
+Cluster& Coordinator::Change() {
+  if (!std::exchange(flush_due_, true)) {
+    loop_.Post([this] {
+      if (flush_due_) Flush();
+    });
+  }
+  return cluster_;
+}
+
+void Coordinator::Commit(Changes changes, Journal::Waiter waiter) {
+  Flush();
+  journal_.Commit(std::move(changes), std::move(waiter));
+}
+
+void Coordinator::FindJob(const v1::JobRef& job, const std::string& user,
+                          std::function<void(const JobResult&)> then) {
+  if (const v1::JobRecord* live = FindLive(cluster_, job, user); live != nullptr && job.id() != 0) {
+    then(live);
+    return;
+  }
+  // A job is evicted only after a commit that this query would then have followed and seen.
+  journal_.Query(
+      [job, user](Database& database) {
+        return job.id() != 0 ? database.JobWithId(job.id()) : database.LatestJob(user, job.name());
+      },
+      [this, job, user, then = std::move(then)](const Journal::Jobs& stored) {
+        const v1::JobRecord* latest = FindLive(cluster_, job, user);
+        if (stored.ok() && !stored->empty() &&
+            (latest == nullptr || stored->front().id() > latest->id())) {
+          latest = &stored->front();
+        }
+        if (latest != nullptr) {
+          then(latest);
+        } else {
+          then(stored.ok() ? NoSuchJob(job) : stored.status());
+        }
+      });
+}
+
+void Coordinator::AddJobListener(std::function<void(const v1::JobRecord&)> listener) {
+  job_listeners_.push_back(std::move(listener));
+}
+
+void Coordinator::Flush() {
+  flush_due_ = false;
+  Effects effects = cluster_.TakeEffects(Now());
+  deadline_.After(cluster_.NextDeadline() - Now());
+  DropLostSessions(effects.changes);
+
+  std::vector<std::pair<AgentStream, v1::ControllerMessage>> held;
+  for (HostOrder& order : effects.orders) {
+    const auto session = sessions_.find(order.host);
+    if (session == sessions_.end()) continue;
+    const bool waits = order.waits_for_store();
+    v1::ControllerMessage message;
+    *message.mutable_order() = std::move(order.order);
+    if (waits) {
+      held.emplace_back(session->second.stream, std::move(message));
+    } else {
+      session->second.stream.Write(message);
+    }
+  }
+  std::vector<uint64_t> ended;
+  for (const auto& [id, job] : effects.changes.jobs) {
+    LogState(job);
+    for (const auto& listener : job_listeners_) listener(job);
+    if (HasEnded(job.state())) ended.push_back(id);
+  }
+  if (effects.changes.empty() && held.empty()) return;
+  journal_.Commit(std::move(effects.changes),
+                  {.on_stored = [this, held = std::move(held), ended = std::move(ended)] {
+                    for (const auto& [stream, message] : held) stream.Write(message);
+                    for (const uint64_t id : ended) cluster_.Evict(id);
+                  }});
+}
+
+// A lost host must say hello again before it counts.
+void Coordinator::DropLostSessions(const Changes& changes) {
+  for (const auto& [name, host] : changes.hosts) {
+    if (!host || !host->lost()) continue;
+    LogWarning("host ", name, " is lost");
+    if (const auto session = sessions_.extract(name)) {
+      session.mapped().stream.Finish(absl::AbortedError("this host was silent for too long"));
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,66 @@
+// Runs the cluster's state machine in the real world: it keeps the time, and carries effects out.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/event_loop.h"
+#include "common/rpc/stream.h"
+#include "common/times.h"
+#include "controller/cluster/cluster.h"
+#include "controller/store/journal.h"
+
+namespace muster {
+
+using AgentStream = rpc::Stream<v1::AgentMessage, v1::ControllerMessage>;
+
+// Use it only on the control loop.
+class Coordinator {
+ public:
+  using JobResult = absl::StatusOr<const v1::JobRecord*>;
+
+  struct Session {
+    AgentStream stream;
+    std::string instance;
+    absl::Time last_heard;
+  };
+
+  Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout, StoredState stored);
+
+  // For giving it an event. The effects follow once the loop has dealt with what else is ready, so
+  // that a burst of events shares one commit.
+  Cluster& Change();
+  const Cluster& cluster() const { return cluster_; }
+  absl::Time Now() const { return clock_.Now(); }
+
+  // Stores `changes` after all that the cluster has changed so far.
+  void Commit(Changes changes, Journal::Waiter waiter);
+  Journal& journal() { return journal_; }
+
+  // Looks among live jobs and stored ones. The record is valid only within `then`.
+  void FindJob(const v1::JobRef& job, const std::string& user,
+               std::function<void(const JobResult&)> then);
+
+  // Runs whenever a job's state changes.
+  void AddJobListener(std::function<void(const v1::JobRecord&)> listener);
+
+  // The connected agents, by host. Orders go to whichever is here at the time.
+  std::map<std::string, Session>& sessions() { return sessions_; }
+
+ private:
+  void Flush();
+  void DropLostSessions(const Changes& changes);
+
+  EventLoop& loop_;
+  Journal& journal_;
+  SteadyClock clock_;
+  Cluster cluster_;
+  std::map<std::string, Session> sessions_;
+  std::vector<std::function<void(const v1::JobRecord&)>> job_listeners_;
+  bool flush_due_ = false;
+  Event deadline_;
+};
+
+}  // namespace muster

@@ -1,0 +1,71 @@
+// Who a secret belongs to, and what that allows.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+
+#include "common/event_loop.h"
+#include "common/rpc/server.h"
+#include "proto/records.pb.h"
+
+namespace muster {
+
+using Caller = v1::CredentialRecord;
+
+// Thread-safe. It holds what the store is to hold; storing is the caller's job.
+class Credentials {
+ public:
+  explicit Credentials(const std::vector<v1::CredentialRecord>& records);
+
+  // Where USER is needed, ADMIN will do.
+  absl::StatusOr<Caller> Authenticate(const std::string& secret, Caller::Role needed) const;
+
+  std::optional<v1::CredentialRecord> Find(const std::string& secret_hash) const;
+  // The hash that a host's name is bound to, or "".
+  std::string HashOfHost(const std::string& name) const;
+
+  void Add(const v1::CredentialRecord& record);
+  void Remove(const std::string& secret_hash);
+
+ private:
+  mutable absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, v1::CredentialRecord> by_hash_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, std::string> hash_of_host_ ABSL_GUARDED_BY(mutex_);
+};
+
+// OK if the caller may read and control the job.
+absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job);
+
+// The only way that services are routed to, so that none can be reached without a credential.
+class Gate {
+ public:
+  Gate(rpc::Server& server, const Credentials& credentials)
+      : server_(server), credentials_(credentials) {}
+
+  // `handle` gets the caller, the call and its first message. Nothing of a stranger's is read.
+  template <typename Request, typename Reply, typename Handler>
+  void Route(rpc::Method<Request, Reply> method, Caller::Role needed, EventLoop& loop,
+             Handler handle) const {
+    server_.Route(method, loop,
+                  [&credentials = credentials_, needed, handle](
+                      const std::string& secret, const rpc::Stream<Request, Reply>& call) {
+                    const absl::StatusOr<Caller> caller = credentials.Authenticate(secret, needed);
+                    if (!caller.ok()) {
+                      call.Finish(caller.status());
+                      return;
+                    }
+                    call.Read([=](Request& request) { handle(*caller, call, request); });
+                  });
+  }
+
+ private:
+  rpc::Server& server_;
+  const Credentials& credentials_;
+};
+
+}  // namespace muster

@@ -1,0 +1,41 @@
+#include "controller/service/host_service.h"
+
+#include "common/logging.h"
+
+namespace muster {
+namespace {
+
+void RemoveHost(Coordinator& coordinator, Credentials& credentials, const std::string& name,
+                const rpc::Stream<v1::RemoveHostRequest, v1::RemoveHostReply>& call) {
+  const std::string hash = credentials.HashOfHost(name);
+  const absl::Status removed = coordinator.Change().RemoveHost(name, coordinator.Now());
+  // A host may have joined and never connected.
+  if (!removed.ok() && (!absl::IsNotFound(removed) || hash.empty())) {
+    call.Finish(removed);
+    return;
+  }
+  LogInfo("host ", name, " was removed");
+  credentials.Remove(hash);
+  coordinator.Commit({.credentials = {{hash, std::nullopt}}},
+                     {.on_stored = [call] { call.Reply(v1::RemoveHostReply()); }});
+}
+
+}  // namespace
+
+void RouteHostService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
+                      Credentials& credentials) {
+  gate.Route(rpc::kListHosts, Caller::USER, loop,
+             [&](const Caller&, const auto& call, const v1::ListHostsRequest&) {
+               v1::HostList list;
+               for (const auto& [name, host] : coordinator.cluster().hosts()) {
+                 *list.add_hosts() = host.ToStatus();
+               }
+               call.Reply(list);
+             });
+  gate.Route(rpc::kRemoveHost, Caller::ADMIN, loop,
+             [&](const Caller&, const auto& call, const v1::RemoveHostRequest& request) {
+               RemoveHost(coordinator, credentials, request.name(), call);
+             });
+}
+
+}  // namespace muster

@@ -1,0 +1,195 @@
+#include "controller/service/job_service.h"
+
+#include <functional>
+#include <utility>
+
+#include "common/job_spec.h"
+#include "common/launchers/launcher.h"
+#include "common/signals.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMaxRequestIdBytes = 128;
+
+absl::Status CannotStore(const absl::Status& trouble) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the controller cannot store new jobs: ", trouble.message()));
+}
+
+absl::Status Admit(v1::SubmitRequest& request) {
+  if (request.request_id().size() > kMaxRequestIdBytes)
+    return Invalid("the request id is too long");
+  FillDefaults(*request.mutable_spec());
+  RETURN_IF_ERROR(CheckJobSpec(request.spec()));
+  return Annotate(FindLauncher(request.spec().launcher()).status(), "launcher");
+}
+
+}  // namespace
+
+JobService::JobService(const Gate& gate, EventLoop& loop, Coordinator& coordinator)
+    : coordinator_(coordinator) {
+  const auto route = [&](auto method, auto handler) {
+    gate.Route(method, Caller::USER, loop, handler);
+  };
+  route(rpc::kSubmit, std::bind_front(&JobService::Submit, this));
+  route(rpc::kGetJob, [this](const Caller& caller, const StatusCall& call, const v1::JobRef& ref) {
+    Get(caller, call, ref, /*watch=*/false);
+  });
+  route(rpc::kWatchJob, [this](const Caller& caller, const StatusCall& call,
+                               const v1::JobRef& ref) { Get(caller, call, ref, /*watch=*/true); });
+  route(rpc::kListJobs, std::bind_front(&JobService::List, this));
+  route(rpc::kCancel, std::bind_front(&JobService::Cancel, this));
+  route(rpc::kSignal, std::bind_front(&JobService::Signal, this));
+  coordinator.AddJobListener(std::bind_front(&JobService::TellWatchers, this));
+}
+
+void JobService::Submit(const Caller& caller,
+                        const rpc::Stream<v1::SubmitRequest, v1::SubmitReply>& call,
+                        v1::SubmitRequest& request) {
+  const absl::Status& trouble = coordinator_.journal().trouble();
+  if (const absl::Status admitted = trouble.ok() ? Admit(request) : CannotStore(trouble);
+      !admitted.ok()) {
+    call.Finish(admitted);
+    return;
+  }
+  const absl::StatusOr<uint64_t> id = coordinator_.Change().Submit(
+      caller.name(), request.request_id(), std::move(*request.mutable_spec()), coordinator_.Now());
+  if (!id.ok()) {
+    call.Finish(id.status());
+    return;
+  }
+  v1::SubmitReply reply;
+  reply.set_id(*id);
+  const auto withdraw = [this, call, id = *id](const absl::Status& status) {
+    coordinator_.Change().Cancel(id, "the controller, which could not store it",
+                                 /*skip_grace=*/true, coordinator_.Now());
+    call.Finish(CannotStore(status));
+  };
+  coordinator_.Commit({},
+                      {.on_stored = [call, reply] { call.Reply(reply); }, .on_trouble = withdraw});
+}
+
+void JobService::Get(const Caller& caller, const StatusCall& call, const v1::JobRef& ref,
+                     bool watch) {
+  coordinator_.FindJob(ref, caller.name(), [=, this](const Coordinator::JobResult& found) {
+    if (found.ok()) call.Write(DescribeFor(caller, **found, Detail::kFull));
+    if (!found.ok() || !watch || HasEnded((*found)->state())) {
+      call.Finish(found.status());
+      return;
+    }
+    const uint64_t id = (*found)->id();
+    watchers_[id].push_back({.caller = caller, .call = call});
+    call.OnClosed([this, id, call](const absl::Status&) {
+      std::erase_if(watchers_[id], [&](const Watcher& watcher) { return watcher.call == call; });
+      if (watchers_[id].empty()) watchers_.erase(id);
+    });
+  });
+}
+
+void JobService::List(const Caller& caller,
+                      const rpc::Stream<v1::ListJobsRequest, v1::JobList>& call,
+                      const v1::ListJobsRequest& request) {
+  const size_t limit = request.ended_limit();
+  coordinator_.journal().Query([limit](Database& database) { return database.EndedJobs(limit); },
+                               [=, this](const Journal::Jobs& stored) {
+                                 if (!stored.ok()) {
+                                   call.Finish(stored.status());
+                                   return;
+                                 }
+                                 std::map<uint64_t, const v1::JobRecord*> jobs;
+                                 for (const v1::JobRecord& job : *stored) jobs[job.id()] = &job;
+                                 for (const auto& [id, job] : coordinator_.cluster().jobs())
+                                   jobs[id] = &job.record();
+                                 size_t ended = std::ranges::count_if(jobs, [](const auto& entry) {
+                                   return HasEnded(entry.second->state());
+                                 });
+                                 v1::JobList list;
+                                 for (const auto& [id, job] : jobs) {
+                                   if (HasEnded(job->state()) && ended-- > limit) continue;
+                                   *list.add_jobs() = DescribeFor(caller, *job, Detail::kSummary);
+                                 }
+                                 call.Reply(list);
+                               });
+}
+
+void JobService::Cancel(const Caller& caller,
+                        const rpc::Stream<v1::CancelRequest, v1::JobStatus>& call,
+                        const v1::CancelRequest& request) {
+  FindTarget(caller, request.job(), [=, this](const Coordinator::JobResult& found) {
+    if (!found.ok()) {
+      call.Finish(found.status());
+      return;
+    }
+    const v1::JobStatus before = DescribeFor(caller, **found, Detail::kFull);
+    coordinator_.Change().Cancel(before.id(), caller.name(), request.now(), coordinator_.Now());
+    // The stop has gone out either way.
+    coordinator_.Commit({}, {.on_stored = [=] { call.Reply(before); },
+                             .on_trouble = [=](const absl::Status&) { call.Reply(before); }});
+  });
+}
+
+void JobService::Signal(const Caller& caller,
+                        const rpc::Stream<v1::SignalRequest, v1::SignalReply>& call,
+                        const v1::SignalRequest& request) {
+  if (!IsSignal(request.signal())) {
+    call.Finish(Invalid("there is no signal ", request.signal()));
+    return;
+  }
+  FindTarget(caller, request.job(), [=, this](const Coordinator::JobResult& found) {
+    const absl::StatusOr<std::vector<std::string>> unreached =
+        found.ok() ? coordinator_.Change().Signal((*found)->id(), request.signal())
+                   : found.status();
+    if (!unreached.ok()) {
+      call.Finish(unreached.status());
+      return;
+    }
+    v1::SignalReply reply;
+    reply.set_id((*found)->id());
+    reply.mutable_unreached_hosts()->Assign(unreached->begin(), unreached->end());
+    call.Reply(reply);
+  });
+}
+
+void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
+                            std::function<void(const Coordinator::JobResult&)> then) {
+  if (ref.id() == 0) {
+    std::vector<std::string> active;
+    for (const auto& [id, job] : coordinator_.cluster().jobs()) {
+      const std::string& name = job.record().spec().name();
+      if (job.ended() || job.record().user() != caller.name()) continue;
+      if (!ref.name().empty() && name != ref.name()) continue;
+      active.push_back(absl::StrCat(id, " (", name, ")"));
+      ref.set_id(id);
+    }
+    if (active.size() > 1) {
+      then(Refused("several of your jobs are active, so give an id: ", ListSome(active)));
+      return;
+    }
+  }
+  coordinator_.FindJob(
+      ref, caller.name(), [caller, then = std::move(then)](const Coordinator::JobResult& found) {
+        const absl::Status allowed = found.ok() ? CheckOwner(caller, **found) : found.status();
+        then(allowed.ok() ? found : allowed);
+      });
+}
+
+v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord& job,
+                                      Detail detail) const {
+  v1::JobStatus status = coordinator_.cluster().Describe(job, detail);
+  if (!CheckOwner(caller, job).ok()) HidePrivate(status);
+  return status;
+}
+
+void JobService::TellWatchers(const v1::JobRecord& job) {
+  const auto watchers = watchers_.find(job.id());
+  if (watchers == watchers_.end()) return;
+  for (const Watcher& watcher : watchers->second) {
+    watcher.call.Write(DescribeFor(watcher.caller, job, Detail::kFull));
+    if (HasEnded(job.state())) watcher.call.Finish(absl::OkStatus());
+  }
+}
+
+}  // namespace muster

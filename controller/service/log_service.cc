@@ -1,0 +1,185 @@
+#include "controller/service/log_service.h"
+
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+
+#include "common/job_spec.h"
+#include "common/status.h"
+#include "controller/cluster/layout.h"
+
+namespace muster {
+namespace {
+
+v1::JobRef RefTo(uint64_t job_id) {
+  v1::JobRef ref;
+  // 0 would mean the caller's latest.
+  ref.set_id(job_id == 0 ? UINT64_MAX : job_id);
+  return ref;
+}
+
+std::optional<v1::JobHost> FindShare(const v1::JobRecord& job, const std::string& attempt_id,
+                                     const std::string& host) {
+  for (const v1::AttemptRecord& attempt : job.attempts()) {
+    if (attempt.id() != attempt_id) continue;
+    for (const v1::Share& share : attempt.shares()) {
+      if (share.host().name() == host) return share.host();
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status CheckRequest(const Caller& caller, const v1::JobRecord& job,
+                          const v1::ReadLogsRequest& request) {
+  RETURN_IF_ERROR(CheckOwner(caller, job));
+  if (request.attempt() == 0 || std::cmp_greater(request.attempt(), job.attempts_size())) {
+    return absl::NotFoundError(
+        absl::StrCat("job ", job.id(), " has no attempt ", request.attempt()));
+  }
+  const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
+  absl::flat_hash_set<int32_t> seen;
+  for (const int32_t source : request.sources()) {
+    if (source < -attempt.shares_size() || std::cmp_greater_equal(source, WorldSize(attempt)) ||
+        !seen.insert(source).second) {
+      return Invalid("source ", source, " is not one of the attempt's, or is named twice");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
+                       std::string root)
+    : control_loop_(control_loop), coordinator_(coordinator), store_(std::move(root)) {
+  gate.Route(rpc::kShipLogs, Caller::HOST, loop_,
+             [this](const Caller& caller, const auto& stream, v1::LogBatch& first) {
+               OnBatch(
+                   std::make_shared<Shipment>(Shipment{.host = caller.name(), .stream = stream}),
+                   first);
+             });
+  gate.Route(rpc::kReadLogs, Caller::USER, loop_, std::bind_front(&LogService::Authorize, this));
+  coordinator.AddJobListener([this](const v1::JobRecord& job) {
+    if (HasEnded(job.state())) loop_.Post([this, id = job.id()] { OnJobEnded(id); });
+  });
+  loop_.RunInBackground();
+  sync_loop_.RunInBackground();
+}
+
+void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, v1::LogBatch& batch) {
+  const auto destination = shipment->destinations.find(batch.attempt_id());
+  if (destination == shipment->destinations.end()) {
+    FindDestination(shipment, std::move(batch));
+    return;
+  }
+  // On an error the host keeps its spool, and sends it again later.
+  const auto answer = [stream = shipment->stream,
+                       number = batch.number()](const absl::Status& status) {
+    v1::LogAck ack;
+    ack.set_number(number);
+    status.ok() ? stream.Write(ack) : stream.Finish(status);
+  };
+  const std::optional<HostLogs>& logs = destination->second;
+  const absl::Status stored = logs ? Store(*logs, batch) : absl::OkStatus();
+  if (logs && stored.ok() && batch.sync()) {
+    sync_loop_.Post([this, answer, logs = *logs] {
+      loop_.Post([answer, synced = logs.Sync()] { answer(synced); });
+    });
+  } else {
+    answer(stored);
+  }
+  // Every attempt ends with a sync, so this keeps the map small.
+  if (batch.sync()) shipment->destinations.erase(destination);
+  shipment->stream.Read([this, shipment](v1::LogBatch& next) { OnBatch(shipment, next); });
+}
+
+void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment, v1::LogBatch batch) {
+  const auto on_found = [this, shipment, batch](const Coordinator::JobResult& job) {
+    std::optional<HostLogs> logs;
+    if (const auto share =
+            job.ok() ? FindShare(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
+      logs = {.folder = store_.FolderOf(batch.job_id(), batch.attempt_id()), .host = *share};
+    }
+    loop_.Post([this, shipment, batch = batch, logs, status = job.status()]() mutable {
+      if (!status.ok() && !absl::IsNotFound(status)) {
+        shipment->stream.Finish(status);
+        return;
+      }
+      shipment->destinations[batch.attempt_id()] = logs;
+      OnBatch(shipment, batch);
+    });
+  };
+  control_loop_.Post(
+      [this, id = batch.job_id(), on_found] { coordinator_.FindJob(RefTo(id), "", on_found); });
+}
+
+absl::Status LogService::Store(const HostLogs& logs, const v1::LogBatch& batch) {
+  std::vector<int32_t> grown;
+  absl::Status stored = store_.Append(logs, batch, grown);
+  const auto readings = readings_.find(batch.job_id());
+  if (readings == readings_.end()) return stored;
+  for (Reading& reading : readings->second) {
+    if (!reading.following || reading.folder != logs.folder) continue;
+    bool news = false;
+    for (const int32_t source : grown) news |= reading.reader.OnGrown(source);
+    if (news && !reading.sending) Send(reading);
+  }
+  return stored;
+}
+
+// The end of a job reaches this loop by the same path as this answer, so it cannot come between.
+void LogService::Authorize(const Caller& caller, const ReadCall& call,
+                           const v1::ReadLogsRequest& request) {
+  const auto on_found = [=, this](const Coordinator::JobResult& found) {
+    const absl::Status allowed =
+        found.ok() ? CheckRequest(caller, **found, request) : found.status();
+    if (!allowed.ok()) {
+      loop_.Post([call, allowed] { call.Finish(allowed); });
+      return;
+    }
+    const v1::JobRecord& job = **found;
+    const int index = static_cast<int>(request.attempt()) - 1;
+    const std::string folder = store_.FolderOf(job.id(), job.attempts(index).id());
+    const bool following = request.follow() && !HasEnded(job.state());
+    loop_.Post([=, this] { StartReading(call, request, folder, following); });
+  };
+  control_loop_.Post([=, this] { coordinator_.FindJob(RefTo(request.job_id()), "", on_found); });
+}
+
+void LogService::StartReading(const ReadCall& call, const v1::ReadLogsRequest& request,
+                              const std::string& folder, bool following) {
+  std::list<Reading>& readings = readings_[request.job_id()];
+  const auto reading = readings.insert(
+      readings.end(),
+      {.call = call, .folder = folder, .reader = {folder, request}, .following = following});
+  call.OnClosed([this, id = request.job_id(), reading](const absl::Status&) {
+    readings_[id].erase(reading);
+    if (readings_[id].empty()) readings_.erase(id);
+  });
+  Send(*reading);
+}
+
+// One reply at a time, so a client that does not read costs no more than that.
+void LogService::Send(Reading& reading) {
+  const v1::ReadLogsReply reply = reading.reader.Next();
+  reading.call.Write(reply);
+  if (reply.caught_up() && !reading.following) {
+    reading.call.Finish(absl::OkStatus());
+    return;
+  }
+  reading.sending = true;
+  reading.call.WhenSent([this, &reading] {
+    reading.sending = false;
+    if (reading.reader.has_more() || !reading.following) Send(reading);
+  });
+}
+
+void LogService::OnJobEnded(uint64_t job_id) {
+  const auto readings = readings_.find(job_id);
+  if (readings == readings_.end()) return;
+  for (Reading& reading : readings->second) {
+    if (std::exchange(reading.following, false) && !reading.sending) Send(reading);
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,63 @@
+// Takes output from hosts and gives it to users, on a thread of its own so that a flood of it
+// delays no order.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "controller/logs/log_reader.h"
+#include "controller/logs/log_store.h"
+#include "controller/service/coordinator.h"
+#include "controller/service/credentials.h"
+
+namespace muster {
+
+// It must not be destroyed.
+class LogService {
+ public:
+  LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator, std::string root);
+
+ private:
+  using ReadCall = rpc::Stream<v1::ReadLogsRequest, v1::ReadLogsReply>;
+
+  struct Shipment {
+    std::string host;
+    rpc::Stream<v1::LogBatch, v1::LogAck> stream;
+    // By attempt id. Nothing for an attempt that is not this host's, or that no job has.
+    std::map<std::string, std::optional<HostLogs>> destinations;
+  };
+  struct Reading {
+    ReadCall call;
+    std::string folder;
+    LogReader reader;
+    // More may yet be written.
+    bool following = false;
+    bool sending = false;
+  };
+
+  void OnBatch(const std::shared_ptr<Shipment>& shipment, v1::LogBatch& batch);
+  void FindDestination(const std::shared_ptr<Shipment>& shipment, v1::LogBatch batch);
+  absl::Status Store(const HostLogs& logs, const v1::LogBatch& batch);
+
+  void Authorize(const Caller& caller, const ReadCall& call, const v1::ReadLogsRequest& request);
+  void StartReading(const ReadCall& call, const v1::ReadLogsRequest& request,
+                    const std::string& folder, bool following);
+  void Send(Reading& reading);
+  void OnJobEnded(uint64_t job_id);
+
+  // Only the lookups of jobs run on this one.
+  EventLoop& control_loop_;
+  Coordinator& coordinator_;
+
+  EventLoop loop_;
+  EventLoop sync_loop_;
+  LogStore store_;
+  // By job id.
+  std::map<uint64_t, std::list<Reading>> readings_;
+};
+
+}  // namespace muster

@@ -1,0 +1,96 @@
+#include "ctl/client.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
+
+#include "common/account.h"
+#include "common/files.h"
+#include "common/text.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+namespace {
+
+bool IsBreak(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+}  // namespace
+
+std::string ConfigPath() {
+  const char* chosen = std::getenv("MUSTER_CONFIG");
+  if (chosen != nullptr && *chosen != '\0') return AbsolutePath(chosen);
+  return HomeFolder() + "/.config/muster/config.yaml";
+}
+
+absl::StatusOr<Client> Client::Open() {
+  const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
+  if (absl::IsNotFound(config.status())) {
+    return Refused("no cluster is configured: there is no ", ConfigPath(),
+                   "\n  To start one on this machine:  ctl up --local 2"
+                   "\n  To try one job on its own:     ctl run --local FILE"
+                   "\n  To use an existing cluster, put its config in that file, or name it in "
+                   "$MUSTER_CONFIG.");
+  }
+  RETURN_IF_ERROR(config.status());
+  return Client(*config);
+}
+
+Client::Client(ClientConfig config)
+    : config_(std::move(config)), connection_(config_.controller, config_.token.ca_pem) {}
+
+absl::Status Client::Retry(const std::function<absl::Status()>& call) {
+  for (absl::Duration delay = absl::Milliseconds(20);;
+       delay = std::min(2 * delay, absl::Seconds(1))) {
+    const absl::Status status = call();
+    // A request that got through may have been acted on, so its answer is worth waiting for.
+    reached_ = reached_ || !rpc::NeverConnected(status);
+    if (!IsBreak(status) || !reached_) return Explain(status);
+    if (!config_.started_in.empty() && !PathExists(config_.started_in)) {
+      return absl::UnavailableError("the cluster has been taken down");
+    }
+    if (!std::exchange(complained_, true)) {
+      Say("ctl: lost the controller (", rpc::DescribeFailure(status),
+          "); jobs keep running, and ctl keeps trying");
+    }
+    absl::SleepFor(delay);
+    connection_ = rpc::Connection(config_.controller, config_.token.ca_pem);
+  }
+}
+
+void Client::OnAnswer() {
+  reached_ = true;
+  if (std::exchange(complained_, false)) Say("ctl: the controller is back");
+}
+
+absl::Status Client::Explain(const absl::Status& status) const {
+  if (absl::IsUnauthenticated(status)) {
+    return {status.code(),
+            absl::StrCat(status.message(), "; ask its admin for a new ", ConfigPath())};
+  }
+  if (!IsBreak(status)) return status;
+  return absl::UnavailableError(absl::StrCat(
+      "cannot reach the controller at ", config_.controller.ToString(), ": ",
+      rpc::DescribeFailure(status), "\n  ",
+      config_.started_in.empty()
+          ? "Check that muster-controller runs there, and the address and token in " + ConfigPath()
+          : "Clear this local cluster away with 'ctl down', then start a new one with 'ctl up'."));
+}
+
+v1::JobRef ParseJobRef(const std::string& text) {
+  if (uint64_t id = 0; absl::SimpleAtoi(text, &id) && id != 0) return JobWithId(id);
+  v1::JobRef ref;
+  ref.set_name(Printable(text));
+  return ref;
+}
+
+v1::JobRef JobWithId(uint64_t id) {
+  v1::JobRef ref;
+  ref.set_id(id);
+  return ref;
+}
+
+}  // namespace muster

@@ -1,0 +1,44 @@
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+
+#include "ctl/client.h"
+#include "ctl/commands/commands.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+namespace {
+
+Row RowOf(const v1::HostStatus& host) {
+  Style style = host.reason().empty() ? Style::kGreen : Style::kYellow;
+  if (host.state() == v1::HostStatus::LOST) style = Style::kRed;
+  const auto free = std::ranges::count_if(host.gpus(), &v1::HostStatus::Gpu::free);
+  return {{host.name()},
+          {.text = v1::HostStatus::State_Name(host.state()), .style = style},
+          {host.address()},
+          {host.gpus().empty() ? "-" : absl::StrCat(free, "/", host.gpus_size())},
+          {host.job_ids().empty() ? "-" : absl::StrJoin(host.job_ids(), ",")},
+          {host.reason()}};
+}
+
+}  // namespace
+
+ExitStatus HostsCommand(Flags& flags, const Arguments& arguments) {
+  bool json = false;
+  flags.AddSwitch("--json", json, kJsonHelp);
+  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  ASSIGN_OR_RETURN(const v1::HostList list, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
+  if (json) {
+    PrintJson(list);
+    return 0;
+  }
+  std::vector<Row> rows = {{{"NAME"}, {"STATE"}, {"ADDRESS"}, {"FREE GPUS"}, {"JOBS"}, {"REMARK"}}};
+  for (const v1::HostStatus& host : list.hosts()) rows.push_back(RowOf(host));
+  PrintTable(rows);
+  if (list.hosts().empty()) Say("No host has joined yet. Start muster-agent on each.");
+  return 0;
+}
+
+}  // namespace muster

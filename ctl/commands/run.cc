@@ -1,0 +1,88 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <optional>
+#include <thread>
+
+#include "ctl/commands/commands.h"
+#include "ctl/job_report.h"
+#include "ctl/logs/show_logs.h"
+#include "ctl/rehearsal.h"
+#include "ctl/submission.h"
+
+namespace muster {
+namespace {
+
+constexpr int kInterruptedExitCode = 130;
+
+void Cancel(const ClientConfig& config, uint64_t id, bool now) {
+  v1::CancelRequest request;
+  *request.mutable_job() = JobWithId(id);
+  request.set_now(now);
+  const absl::Status sent = Client(config).Call(rpc::kCancel, request).status();
+  if (!sent.ok()) Say("ctl: job ", id, " is not cancelled: ", sent.message());
+}
+
+// On threads of their own, since the main one may be stuck writing to a pager.
+void CancelOnInterrupt(const sigset_t& interrupts, const ClientConfig& config, uint64_t id) {
+  std::thread([=] {
+    int signal = 0;
+    for (const bool now : {false, true}) {
+      sigwait(&interrupts, &signal);
+      Say(now ? "\nkilling job " : "\ncancelling job ", id,
+          now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
+      std::thread(Cancel, config, id, now).detach();
+    }
+    sigwait(&interrupts, &signal);
+    _exit(kInterruptedExitCode);
+  }).detach();
+}
+
+ExitStatus RunJob(Client& client, const v1::JobSpec& spec, const LogQuery& query,
+                  bool logs_are_kept) {
+  // Held from before the submit, so that no job is left running by an early Ctrl-C.
+  sigset_t interrupts;
+  sigemptyset(&interrupts);
+  sigaddset(&interrupts, SIGINT);
+  sigaddset(&interrupts, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &interrupts, nullptr);
+  ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
+  CancelOnInterrupt(interrupts, client.config(), id);
+  Say("job ", id, " submitted");
+
+  ASSIGN_OR_RETURN(
+      const v1::JobStatus placed,
+      WaitUntil(client, JobWithId(id), [](const auto& job) { return job.attempt() > 0; }));
+  if (placed.attempt() > 0) {
+    RETURN_IF_ERROR(Annotate(ShowLogs(client, placed, query), "no longer following job ", id));
+  }
+  ASSIGN_OR_RETURN(const v1::JobStatus ended, WaitForEnd(client, JobWithId(id)));
+  PrintToStderr(ReportOn(ended, Painter(STDERR_FILENO)) + (logs_are_kept ? LogHint(ended) : ""));
+  return ended.exit_code();
+}
+
+}  // namespace
+
+ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
+  Submission submission;
+  bool local = false;
+  LogQuery query{.follow = true};
+  flags.AddSwitch("--local", local, "Rehearse the job on a private cluster on this machine");
+  flags.Add("--log-dir", "DIR", Into(query.folder), "Also write one file a rank there");
+  flags.AddSwitch("-t,--timestamps", query.lines.timestamps, "Start each line with its time");
+  if (const auto exit_code = submission.Parse(flags, arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
+  if (!query.folder.empty()) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
+  if (!local) {
+    ASSIGN_OR_RETURN(Client client, Client::Open());
+    return RunJob(client, spec, query, /*logs_are_kept=*/true);
+  }
+  ASSIGN_OR_RETURN(Rehearsal rehearsal, Rehearsal::Start(spec));
+  Client client(rehearsal.config());
+  ExitStatus exit_status = RunJob(client, spec, query, /*logs_are_kept=*/false);
+  rehearsal.End();
+  return exit_status;
+}
+
+}  // namespace muster

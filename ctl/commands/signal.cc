@@ -1,0 +1,28 @@
+#include "common/signals.h"
+#include "common/text.h"
+#include "ctl/client.h"
+#include "ctl/commands/commands.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+
+ExitStatus SignalCommand(Flags& flags, const Arguments& arguments) {
+  int signal = 0;
+  std::string name;
+  flags.Add("SIG", "", Into(signal, ParseSignal), "Such as SIGUSR1, USR1 or 10");
+  flags.Require("SIG");
+  flags.Add("JOB", "", Into(name), kActiveJobHelp);
+  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  v1::SignalRequest request;
+  *request.mutable_job() = ParseJobRef(name);
+  request.set_signal(signal);
+  ASSIGN_OR_RETURN(const v1::SignalReply reply, client.CallOnce(rpc::kSignal, request));
+  Say("sent ", SignalName(signal), " to the ranks of job ", reply.id());
+  if (reply.unreached_hosts().empty()) return 0;
+  return Refused("it did not reach these hosts, which are out of touch: ",
+                 ListSome({reply.unreached_hosts().begin(), reply.unreached_hosts().end()}));
+}
+
+}  // namespace muster

@@ -1,0 +1,25 @@
+#include "ctl/commands/commands.h"
+#include "ctl/submission.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+
+ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments) {
+  Submission submission;
+  bool json = false;
+  flags.AddSwitch("--json", json, "Print the new job's status as JSON, in place of its id");
+  if (const auto exit_code = submission.Parse(flags, arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(const v1::JobSpec spec, submission.Load());
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
+  if (!json) {
+    Print(absl::StrCat(id, "\n"));
+    return 0;
+  }
+  ASSIGN_OR_RETURN(const v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(id)));
+  PrintJson(job);
+  return 0;
+}
+
+}  // namespace muster

@@ -1,0 +1,142 @@
+#include "ctl/job_file/job_file.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+#include "common/files.h"
+#include "common/job_spec.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/text_file.h"
+
+namespace muster {
+namespace {
+
+// What an activated environment and a tuned shell consist of.
+constexpr std::array kInherited = {
+    "PATH",    "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX",
+    "HF_HOME", "HF_ENDPOINT",     "NCCL_*",     "GLOO_*",      "TORCH_*",
+    "FI_*",    "UCX_*",           "CUDA_*",
+};
+
+struct Setting {
+  const JobKey* key;
+  std::string place;
+  YamlRef value;
+};
+
+absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
+  ASSIGN_OR_RETURN(const YamlRef root, ReadYamlMap(path));
+  std::vector<Setting> settings;
+  for (const auto& [name, value] : root->entries) {
+    const absl::StatusOr<const JobKey*> key = FindJobKey(name->text);
+    RETURN_IF_ERROR(Annotate(key.status(), name->place));
+    for (const Setting& earlier : settings) {
+      if (name->text != earlier.key->rival) continue;
+      return name->Error(name->text, " stands in place of ", earlier.key->name, "; keep one");
+    }
+    settings.push_back({.key = *key, .place = name->place, .value = value});
+  }
+  return settings;
+}
+
+absl::Status ApplySet(const std::string& set, std::vector<Setting>& settings) {
+  if (!absl::StrContains(set, '=')) return Invalid("--set: ", Quoted(set), " is not KEY=VALUE");
+  const std::pair<std::string, std::string> parts = absl::StrSplit(set, absl::MaxSplits('=', 1));
+  const absl::StatusOr<const JobKey*> key = FindJobKey(parts.first);
+  RETURN_IF_ERROR(Annotate(key.status(), "--set"));
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(parts.second, "--set " + parts.first));
+  ASSIGN_OR_RETURN(const YamlRef value, ParseYaml(text, "--set " + parts.first));
+  std::erase_if(settings, [&](const Setting& setting) {
+    return setting.key == *key || parts.first == setting.key->rival;
+  });
+  settings.push_back({.key = *key, .place = "--set", .value = value});
+  return absl::OkStatus();
+}
+
+absl::Status ApplyVariables(const std::vector<std::string>& variables, JobDraft& draft) {
+  for (const std::string& variable : variables) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(variable, absl::MaxSplits('=', 1));
+    const bool given = absl::StrContains(variable, '=');
+    RETURN_IF_ERROR(
+        Annotate(SetJobVariable(parts.first, given ? &parts.second : nullptr, draft), "--env"));
+  }
+  return absl::OkStatus();
+}
+
+void AddArguments(const std::vector<std::string>& arguments, v1::Command& command) {
+  for (const std::string& argument : arguments) {
+    if (command.has_argv()) {
+      command.mutable_argv()->add_words(argument);
+    } else {
+      command.set_shell(absl::StrCat(absl::StripTrailingAsciiWhitespace(command.shell()), " ",
+                                     ShellQuote(argument)));
+    }
+  }
+}
+
+void Inherit(JobDraft& draft) {
+  for (const auto& [name, value] : draft.submitter_env) {
+    const auto matches = [&name = name](const char* pattern) {
+      return MatchesVariable(pattern, name);
+    };
+    // The submitter's device mask is about another machine.
+    if (name == "CUDA_VISIBLE_DEVICES" || std::ranges::none_of(kInherited, matches)) continue;
+    AddVariable(*draft.spec.mutable_inherited_env(), name, value);
+    if (!CheckVariable(*draft.spec.inherited_env().rbegin()).ok()) {
+      draft.spec.mutable_inherited_env()->RemoveLast();
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides& overrides,
+                                     Environment submitter_env) {
+  ASSIGN_OR_RETURN(std::vector<Setting> settings, ReadSettings(path));
+  for (const std::string& set : overrides.sets) RETURN_IF_ERROR(ApplySet(set, settings));
+
+  // A pipe, such as /dev/stdin, has no folder of its own.
+  const bool piped = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
+  JobDraft draft{.folder = piped ? AbsolutePath(".") : ParentFolder(path),
+                 .submitter_env = std::move(submitter_env)};
+  draft.spec.set_workdir(draft.folder);
+  const std::string stem = std::filesystem::path(path).stem();
+  if (!piped && CheckJobName(stem).ok()) draft.spec.set_name(stem);
+  Inherit(draft);
+  for (const std::string& variable : overrides.variables) {
+    // So that a secret which the file expects from the shell can be given here instead.
+    if (const size_t equals = variable.find('='); equals != std::string::npos) {
+      draft.submitter_env[variable.substr(0, equals)] = variable.substr(equals + 1);
+    }
+  }
+  for (const Setting& setting : settings) {
+    RETURN_IF_ERROR(
+        Annotate(setting.key->read(*setting.value, draft), setting.place, ": ", setting.key->name));
+  }
+  if (!draft.spec.has_command()) {
+    return Invalid(path,
+                   ": the key 'command' is missing; add a line like 'command: python train.py'");
+  }
+  RETURN_IF_ERROR(ApplyVariables(overrides.variables, draft));
+  AddArguments(overrides.arguments, *draft.spec.mutable_command());
+
+  v1::JobSpec with_defaults = draft.spec;
+  FillDefaults(with_defaults);
+  const absl::Status checked = CheckJobSpec(with_defaults);
+  // Its message starts with the key at fault.
+  const auto at_fault = std::ranges::find_if(settings, [&](const Setting& setting) {
+    return absl::StartsWith(checked.message(), absl::StrCat(setting.key->name, ":"));
+  });
+  RETURN_IF_ERROR(Annotate(checked, at_fault == settings.end() ? path : at_fault->place));
+  return draft;
+}
+
+}  // namespace muster

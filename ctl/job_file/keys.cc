@@ -1,0 +1,198 @@
+#include "ctl/job_file/keys.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+#include "common/address.h"
+#include "common/files.h"
+#include "common/job_spec.h"
+#include "common/launchers/launcher.h"
+#include "common/signals.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/times.h"
+#include "ctl/job_file/hosts_key.h"
+#include "ctl/job_file/values.h"
+
+namespace muster {
+namespace {
+
+using Spec = v1::JobSpec;
+
+absl::Status ReadName(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_name(), ReadText(value));
+  return CheckJobName(draft.spec.name());
+}
+
+absl::Status ReadMainCommand(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_command(), ReadCommand(value));
+  return absl::OkStatus();
+}
+
+absl::Status ReadHostsKey(const YamlNode& value, JobDraft& draft) {
+  return ReadHosts(value, draft.spec);
+}
+
+template <absl::StatusOr<v1::GpuRequest> (*kRead)(const YamlNode&)>
+absl::Status ReadGpus(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_gpus(), kRead(value));
+  return absl::OkStatus();
+}
+
+template <void (Spec::*kSet)(uint32_t), uint32_t kMost>
+absl::Status ReadNumber(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const uint32_t number, ReadCount(value, 1, kMost));
+  (draft.spec.*kSet)(number);
+  return absl::OkStatus();
+}
+
+absl::Status ReadLauncher(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string name, ReadText(value));
+  draft.spec.set_launcher(absl::AsciiStrToLower(name));
+  return FindLauncher(draft.spec.launcher()).status();
+}
+
+// `~` is left for each host to expand.
+absl::StatusOr<std::string> ReadHostPath(const YamlNode& value, const JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string path, ReadText(value));
+  if (path == "~" || path.starts_with("~/")) return path;
+  if (path.starts_with('~') || path.starts_with('$')) {
+    return Invalid(Quoted(path), " would not be expanded; write the path out, or start it with ~/");
+  }
+  return AbsolutePath(path, draft.folder);
+}
+
+absl::Status ReadWorkdir(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_workdir(), ReadHostPath(value, draft));
+  return absl::OkStatus();
+}
+
+absl::Status ReadSetup(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> lines, ReadTexts(value));
+  draft.spec.set_setup(absl::StrJoin(lines, "\n"));
+  return absl::OkStatus();
+}
+
+absl::Status ReadEnv(const YamlNode& value, JobDraft& draft) {
+  if (value.kind == YamlNode::Kind::kText || value.kind == YamlNode::Kind::kList) {
+    return Invalid("expected a map, such as {NCCL_DEBUG: INFO}");
+  }
+  for (const auto& [name, text] : value.entries) {
+    const bool given = text->kind != YamlNode::Kind::kEmpty;
+    if (given) RETURN_IF_ERROR(Annotate(ReadText(*text).status(), Printable(name->text)));
+    RETURN_IF_ERROR(SetJobVariable(name->text, given ? &text->text : nullptr, draft));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadMasterAddr(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_master_addr(), ReadText(value));
+  return CheckAddress(draft.spec.master_addr());
+}
+
+absl::Status ReadStopSignal(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(value));
+  ASSIGN_OR_RETURN(const int signal, ParseSignal(text));
+  draft.spec.set_stop_signal(signal);
+  return absl::OkStatus();
+}
+
+template <google::protobuf::Duration* (Spec::*kField)()>
+absl::Status ReadGrace(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(value));
+  ASSIGN_OR_RETURN(const absl::Duration duration, ParseDuration(text));
+  *(draft.spec.*kField)() = ToProto(duration);
+  return absl::OkStatus();
+}
+
+template <google::protobuf::Duration* (Spec::*kField)()>
+absl::Status ReadLimit(const YamlNode& value, JobDraft& draft) {
+  RETURN_IF_ERROR(ReadGrace<kField>(value, draft));
+  if (FromProto(*(draft.spec.*kField)()) > absl::ZeroDuration()) return absl::OkStatus();
+  return Invalid("0 would end the job at once; leave the key out for its default");
+}
+
+absl::Status ReadTimeout(const YamlNode& value, JobDraft& draft) {
+  if (absl::EqualsIgnoreCase(value.text, "none")) return absl::OkStatus();
+  return ReadLimit<&Spec::mutable_timeout>(value, draft);
+}
+
+constexpr auto kKeys = std::to_array<JobKey>({
+    {.name = "command", .read = ReadMainCommand, .known_as = "cmd run script entrypoint args"},
+    {.name = "name", .read = ReadName, .known_as = "job job_name"},
+    {.name = "hosts",
+     .read = ReadHostsKey,
+     .known_as = "nodes num_nodes nnodes machines num_machines num_hosts nodelist"},
+    {.name = "gpus",
+     .read = ReadGpus<ReadGpuCount>,
+     .known_as = "num_gpus gpus_per_node gpus_per_host accelerators",
+     .rival = "gpu_ids"},
+    {.name = "gpu_ids",
+     .read = ReadGpus<ReadGpuIds>,
+     .known_as = "devices cuda_visible_devices",
+     .rival = "gpus"},
+    {.name = "ranks_per_host",
+     .read = ReadNumber<&Spec::set_ranks_per_host, kMaxRanksPerHost>,
+     .known_as = "ranks nproc nproc_per_node num_processes ntasks_per_node slots"},
+    {.name = "launcher", .read = ReadLauncher},
+    {.name = "workdir", .read = ReadWorkdir, .known_as = "cwd chdir working_dir working_directory"},
+    {.name = "setup", .read = ReadSetup, .known_as = "before_script prolog"},
+    {.name = "env", .read = ReadEnv, .known_as = "environment env_vars variables"},
+    {.name = "master_addr", .read = ReadMasterAddr, .known_as = "master master_ip main_process_ip"},
+    {.name = "master_port",
+     .read = ReadNumber<&Spec::set_master_port, UINT16_MAX>,
+     .known_as = "port main_process_port"},
+    {.name = "stop_signal", .read = ReadStopSignal, .known_as = "signal"},
+    {.name = "stop_grace", .read = ReadGrace<&Spec::mutable_stop_grace>, .known_as = "grace"},
+    {.name = "failure_grace", .read = ReadGrace<&Spec::mutable_failure_grace>},
+    {.name = "prepare_timeout",
+     .read = ReadLimit<&Spec::mutable_prepare_timeout>,
+     .known_as = "setup_timeout"},
+    {.name = "timeout", .read = ReadTimeout, .known_as = "time time_limit walltime max_duration"},
+});
+
+}  // namespace
+
+std::span<const JobKey> JobKeys() { return kKeys; }
+
+absl::StatusOr<const JobKey*> FindJobKey(const std::string& name) {
+  std::string meant = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"-", "_"}});
+  std::vector<std::string> names;
+  for (const JobKey& key : kKeys) {
+    if (name == key.name) return &key;
+    if (std::ranges::count(SplitList(key.known_as), meant) > 0) meant = key.name;
+    names.emplace_back(key.name);
+  }
+  const std::string suggestion = DidYouMean(meant, names);
+  return Invalid("unknown key ", Quoted(name),
+                 suggestion.empty() ? "; the keys are " + absl::StrJoin(names, ", ") : suggestion);
+}
+
+absl::Status SetJobVariable(const std::string& name, const std::string* value, JobDraft& draft) {
+  v1::Variable variable;
+  variable.set_name(name);
+  variable.set_secret(value == nullptr);
+  const auto submitters = draft.submitter_env.find(name);
+  if (value == nullptr && submitters != draft.submitter_env.end()) value = &submitters->second;
+  if (value != nullptr) variable.set_value(*value);
+  RETURN_IF_ERROR(CheckVariable(variable));
+  if (value == nullptr) {
+    return Invalid(name, " has no value here and is not set in your shell; export it, or give one");
+  }
+  const size_t dollar = variable.secret() ? std::string::npos : value->find('$');
+  if (dollar != std::string::npos &&
+      (absl::ascii_isalpha((*value)[dollar + 1]) || (*value)[dollar + 1] == '{')) {
+    draft.warnings.push_back(absl::StrCat("env: the $ in ", name,
+                                          " is passed as typed; to expand "
+                                          "it on each host, export the variable in setup instead"));
+  }
+  *draft.spec.add_env() = variable;
+  return absl::OkStatus();
+}
+
+}  // namespace muster

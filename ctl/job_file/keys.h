@@ -1,0 +1,43 @@
+// The keys of a job file.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+#include "common/environment.h"
+#include "common/yaml.h"
+#include "proto/job.pb.h"
+
+namespace muster {
+
+// A job while its file is being read.
+struct JobDraft {
+  // Where relative paths start.
+  std::string folder;
+  Environment submitter_env;
+  v1::JobSpec spec;
+  std::vector<std::string> warnings;
+};
+
+struct JobKey {
+  const char* name;
+  // Its errors name neither the key nor the place.
+  absl::Status (*read)(const YamlNode& value, JobDraft& draft);
+  // What people who know other tools may write instead, between spaces.
+  const char* known_as = "";
+  // The key that this one stands in place of.
+  const char* rival = "";
+};
+
+std::span<const JobKey> JobKeys();
+
+// With a suggestion, where there is none by that name.
+absl::StatusOr<const JobKey*> FindJobKey(const std::string& name);
+
+// Sets a variable of `env`. With no value, it is taken from the submitter as a secret.
+absl::Status SetJobVariable(const std::string& name, const std::string* value, JobDraft& draft);
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+// Following a job to its end, and saying how it went.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "ctl/client.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+
+// Returns the job's status as soon as `reached` accepts it or the job has ended. Meanwhile it says
+// what a queued job is waiting for.
+absl::StatusOr<v1::JobStatus> WaitUntil(Client& client, const v1::JobRef& job,
+                                        const std::function<bool(const v1::JobStatus&)>& reached);
+
+absl::StatusOr<v1::JobStatus> WaitForEnd(Client& client, const v1::JobRef& job);
+
+// How the job stands or ended, and why, in a few lines.
+std::string ReportOn(const v1::JobStatus& job, const Painter& paint);
+
+// The line that says where a failed job's output is, or "".
+std::string LogHint(const v1::JobStatus& job);
+
+// How long since it left the queue, up to its end. For one that never did, how long it has waited.
+std::string Elapsed(const v1::JobStatus& job);
+
+Style StyleOf(v1::JobStatus::State state);
+
+}  // namespace muster

@@ -1,0 +1,96 @@
+#include "ctl/logs/line_formatter.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kLongestWholeLine = size_t{1} << 20;
+constexpr char kClearLine[] = "\033[K";
+
+}  // namespace
+
+void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
+  if (chunk.data().empty() || !v1::LogChunk::Stream_IsValid(chunk.stream())) return;
+  if (verbatim()) {
+    out += chunk.data();
+    verbatim_mid_line_ = out.back() != '\n';
+    return;
+  }
+  Partial& partial = partials_[chunk.stream()];
+  absl::string_view rest = chunk.data();
+  // Found ahead, since most output has none.
+  const char* next_return = rest.data() + std::min(rest.find('\r'), rest.size());
+  while (!rest.empty()) {
+    const size_t until_return = next_return - rest.data();
+    const size_t length = std::min(rest.substr(0, until_return).find('\n'), until_return);
+    if (partial.text.empty()) partial.unix_nanos = chunk.unix_nanos();
+    partial.text.append(rest.data(), length);
+    if (length == rest.size()) break;
+    const bool is_return = rest[length] == '\r';
+    rest.remove_prefix(length + 1);
+    if (!is_return) {
+      EndLine(partial, out);
+      continue;
+    }
+    next_return = rest.data() + std::min(rest.find('\r'), rest.size());
+    if (rest.empty() || rest.front() != '\n') Redraw(partial, out);
+  }
+  if (partial.text.size() > kLongestWholeLine) {
+    EndLine(partial, out);
+  } else if (partial.restarted) {
+    // A bar is drawn as "\r" and then its state, so nothing marks the end of the latest one.
+    Redraw(partial, out);
+  }
+}
+
+void LineFormatter::MarkGap(uint64_t bytes, int64_t unix_nanos, std::string& out) {
+  Finish(out);
+  if (std::exchange(verbatim_mid_line_, false)) out += '\n';
+  // Whatever the filter, since the lost lines might have matched.
+  const LineOptions unfiltered{.timestamps = options_.timestamps, .terminal = options_.terminal};
+  LineFormatter(label_, unfiltered)
+      .Emit(absl::StrCat("[muster: ", bytes, " bytes of output were lost here]"), unix_nanos, '\n',
+            out);
+}
+
+void LineFormatter::Finish(std::string& out) {
+  for (Partial& partial : partials_) {
+    if (!partial.text.empty() || !partial.drawn.empty()) EndLine(partial, out);
+  }
+}
+
+void LineFormatter::EndLine(Partial& partial, std::string& out) const {
+  if (!partial.text.empty() || partial.drawn.empty()) {
+    Emit(partial.text, partial.unix_nanos, '\n', out);
+  } else if (options_.terminal) {
+    // Other ranks' lines may have been drawn over it.
+    Emit(partial.drawn, partial.unix_nanos, '\n', out);
+  }
+  partial.text.clear();
+  partial.drawn.clear();
+  partial.restarted = false;
+}
+
+void LineFormatter::Redraw(Partial& partial, std::string& out) const {
+  partial.restarted = true;
+  if (partial.text.empty()) return;
+  Emit(partial.text, partial.unix_nanos, options_.terminal ? '\r' : '\n', out);
+  partial.drawn = std::exchange(partial.text, "");
+}
+
+void LineFormatter::Emit(absl::string_view line, int64_t unix_nanos, char end,
+                         std::string& out) const {
+  if (options_.filter && !options_.filter(line)) return;
+  if (options_.terminal) out += kClearLine;
+  if (options_.timestamps) {
+    out += absl::FormatTime("%Y-%m-%dT%H:%M:%E3S%Ez ", absl::FromUnixNanos(unix_nanos),
+                            absl::LocalTimeZone());
+  }
+  out += label_;
+  out.append(line.data(), line.size());
+  out += end;
+}
+
+}  // namespace muster

@@ -1,0 +1,135 @@
+#include "ctl/logs/log_sinks.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+
+#include "common/fd.h"
+#include "common/status.h"
+#include "common/times.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+namespace {
+
+void Format(LineFormatter& formatter, const v1::LogChunk& chunk, uint64_t lost, std::string& out) {
+  if (lost > 0) formatter.MarkGap(lost, chunk.unix_nanos(), out);
+  formatter.Add(chunk, out);
+  if (chunk.stream() == v1::LogChunk::END) formatter.Finish(out);
+}
+
+void KeepLastLines(std::string& text, uint64_t lines) {
+  size_t start = text.size();
+  for (; lines > 0 && start > 0; --lines) {
+    start = start == 1 ? 0 : text.rfind('\n', start - 2) + 1;
+  }
+  text.erase(0, start);
+}
+
+// A job's name is any text; a file's must not leave the folder, hide, or look like a flag.
+std::string FileNameOf(std::string name) {
+  for (char& c : name) {
+    if (absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.') c = '_';
+  }
+  if (name.starts_with('.') || name.starts_with('-')) name[0] = '_';
+  return name.substr(0, 120);
+}
+
+}  // namespace
+
+ScreenSink::ScreenSink(const std::vector<LogSource>& sources, LineOptions options,
+                       std::optional<uint64_t> last_lines)
+    : options_(std::move(options)), last_lines_(last_lines) {
+  options_.terminal = isatty(STDOUT_FILENO) != 0;
+  const Painter paint(STDOUT_FILENO);
+  const bool several_ranks =
+      std::ranges::count_if(sources, [](const LogSource& source) { return source.id >= 0; }) > 1;
+  for (const LogSource& source : sources) {
+    std::string label;
+    if (source.id < 0) {
+      label = paint(Style::kDim, absl::StrCat("[", source.host, "]")) + " ";
+    } else if (several_ranks) {
+      label = paint(Style::kCyan, absl::StrCat("[rank ", source.id, "]")) + " ";
+    }
+    formatters_.try_emplace(source.id, label, options_);
+  }
+}
+
+void ScreenSink::Add(const v1::LogChunk& chunk, uint64_t lost) {
+  const auto formatter = formatters_.find(chunk.source());
+  if (formatter == formatters_.end()) return;
+  if (chunk.stream() != v1::LogChunk::NOTE) {
+    Format(formatter->second, chunk, lost, out_);
+    return;
+  }
+  if (!last_lines_) Print(std::exchange(out_, ""));
+  std::string note;
+  Format(formatter->second, chunk, lost, note);
+  PrintToStderr(note);
+}
+
+absl::Status ScreenSink::Flush(bool caught_up) {
+  if (last_lines_) {
+    KeepLastLines(out_, *last_lines_);
+    if (!caught_up) return absl::OkStatus();
+    last_lines_.reset();
+  }
+  Print(out_);
+  out_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status ScreenSink::Finish() {
+  for (auto& [source, formatter] : formatters_) formatter.Finish(out_);
+  return Flush(/*caught_up=*/true);
+}
+
+FolderSink::FolderSink(const std::string& folder, const v1::JobStatus& job,
+                       const std::vector<LogSource>& sources, LineOptions options)
+    : options_(std::move(options)) {
+  const std::string stem = absl::StrCat(
+      folder, "/", FileNameOf(job.name()), "_", job.id(), "_",
+      absl::FormatTime("%Y%m%d-%H%M%S", FromProto(job.start_time()), absl::LocalTimeZone()));
+  for (const LogSource& source : sources) {
+    const std::string whose = source.id < 0 ? "setup" : absl::StrCat("rank", source.id);
+    files_.emplace(source.id, File{.path = absl::StrCat(stem, "_", whose, "_", source.host, ".log"),
+                                   .formatter = {"", options_}});
+  }
+}
+
+absl::Status FolderSink::Start() {
+  for (auto& [source, file] : files_) {
+    if (source >= 0) RETURN_IF_ERROR(Write(file, ""));
+  }
+  return absl::OkStatus();
+}
+
+void FolderSink::Add(const v1::LogChunk& chunk, uint64_t lost) {
+  const auto file = files_.find(chunk.source());
+  if (file == files_.end() || chunk.stream() == v1::LogChunk::NOTE) return;
+  Format(file->second.formatter, chunk, lost, unwritten_[chunk.source()]);
+}
+
+absl::Status FolderSink::Flush(bool /*caught_up*/) {
+  for (const auto& [source, text] : std::exchange(unwritten_, {})) {
+    if (!text.empty()) RETURN_IF_ERROR(Write(files_.at(source), text));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FolderSink::Finish() {
+  for (auto& [source, file] : files_) file.formatter.Finish(unwritten_[source]);
+  return Flush(/*caught_up=*/true);
+}
+
+// Opened each time, since there may be more ranks than descriptors.
+absl::Status FolderSink::Write(File& file, const std::string& text) {
+  const int how = std::exchange(file.started, true) ? O_APPEND : O_TRUNC;
+  ASSIGN_OR_RETURN(const Fd fd, Open(file.path, O_WRONLY | O_CREAT | how, 0666));
+  return Annotate(WriteAll(fd.get(), text), file.path);
+}
+
+}  // namespace muster

@@ -1,0 +1,136 @@
+#include "ctl/logs/show_logs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "absl/strings/str_split.h"
+
+#include "common/job_spec.h"
+#include "common/log_record.h"
+#include "common/text.h"
+#include "common/times.h"
+#include "ctl/logs/log_sinks.h"
+
+namespace muster {
+namespace {
+
+using Sinks = std::vector<std::unique_ptr<LogSink>>;
+
+absl::Status CheckChoice(const v1::JobStatus& job, const LogQuery& query) {
+  for (const auto& [first, last] : query.ranks) {
+    if (last < job.rank_count()) continue;
+    return Invalid(
+        "job ", job.id(), " has no rank ", last, "; it has ",
+        job.rank_count() == 1 ? "only rank 0" : absl::StrCat("0-", job.rank_count() - 1));
+  }
+  std::vector<std::string> names;
+  for (const v1::JobHost& host : job.hosts()) names.push_back(host.name());
+  for (const std::string& name : query.hosts) {
+    if (std::ranges::find(names, name) != names.end()) continue;
+    return Invalid("job ", job.id(), " has no host ", Quoted(name), "; it has ", ListSome(names));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<LogSource>> ChooseSources(const v1::JobStatus& job,
+                                                     const LogQuery& query) {
+  RETURN_IF_ERROR(CheckChoice(job, query));
+  const auto chosen = [&](uint32_t rank) {
+    return query.ranks.empty() || std::ranges::any_of(query.ranks, [&](const RankRange& range) {
+             return range.first <= rank && rank <= range.second;
+           });
+  };
+  std::vector<LogSource> sources;
+  for (const v1::JobHost& host : job.hosts()) {
+    if (!query.hosts.empty() && std::ranges::count(query.hosts, host.name()) == 0) continue;
+    if (query.ranks.empty())
+      sources.push_back({.id = HostSource(host.machine_rank()), .host = host.name()});
+    for (uint32_t rank = host.first_rank(); rank < host.first_rank() + host.rank_count(); ++rank) {
+      if (chosen(rank)) sources.push_back({.id = static_cast<int32_t>(rank), .host = host.name()});
+    }
+  }
+  if (sources.empty()) return Invalid("none of those ranks is on ", ListSome(query.hosts));
+  return sources;
+}
+
+v1::ReadLogsRequest MakeRequest(const v1::JobStatus& job, const LogQuery& query,
+                                const std::vector<LogSource>& sources) {
+  v1::ReadLogsRequest request;
+  request.set_job_id(job.id());
+  request.set_attempt(query.attempt == 0 ? job.attempt() : query.attempt);
+  for (const LogSource& source : sources) request.add_sources(source.id);
+  request.set_follow(query.follow);
+  // With a filter, the tail is of the lines that match, and only the screen can count those.
+  if (query.tail && !query.lines.filter) request.set_tail(*query.tail);
+  if (query.since) *request.mutable_since() = ToProto(*query.since);
+  return request;
+}
+
+// Passes a reply on, and leaves `request` asking for what comes after it.
+absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
+                  const Sinks& sinks) {
+  auto& next_sequence = *request.mutable_resume();
+  for (const auto& [source, start] : reply.starts()) next_sequence[source] = start;
+  request.clear_tail();
+  request.clear_since();
+  for (const v1::LogChunk& chunk : reply.chunks()) {
+    uint64_t& expected = next_sequence[chunk.source()];
+    const uint64_t lost = chunk.sequence() - std::min(expected, chunk.sequence());
+    for (const auto& sink : sinks) sink->Add(chunk, lost);
+    expected =
+        LogRecord{.stream = chunk.stream(), .sequence = chunk.sequence(), .data = chunk.data()}
+            .next_sequence();
+  }
+  for (const auto& sink : sinks) RETURN_IF_ERROR(sink->Flush(reply.caught_up()));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text) {
+  constexpr uint64_t kLastRank = (uint64_t{kMaxHosts} * kMaxRanksPerHost) - 1;
+  const absl::Status malformed = Invalid(Quoted(text), " is not like 2 or 0-3,8");
+  std::vector<RankRange> ranges;
+  for (const std::string& range : SplitList(text)) {
+    const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));
+    const absl::StatusOr<uint64_t> first = ParseNumber(ends.front(), 0, kLastRank);
+    const absl::StatusOr<uint64_t> last = ParseNumber(ends.back(), first.value_or(0), kLastRank);
+    if (!first.ok() || !last.ok()) return malformed;
+    ranges.emplace_back(*first, *last);
+  }
+  if (ranges.empty()) return malformed;
+  return ranges;
+}
+
+absl::Status PrepareLogFolder(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + folder);
+  if (access(folder.c_str(), W_OK) != 0) return ErrnoError("cannot write in ", folder);
+  return absl::OkStatus();
+}
+
+absl::Status ShowLogs(Client& client, const v1::JobStatus& job, const LogQuery& query) {
+  ASSIGN_OR_RETURN(const std::vector<LogSource> sources, ChooseSources(job, query));
+  Sinks sinks;
+  if (!query.folder.empty()) {
+    auto files = std::make_unique<FolderSink>(query.folder, job, sources, query.lines);
+    RETURN_IF_ERROR(files->Start());
+    sinks.push_back(std::move(files));
+  }
+  if (query.to_screen) {
+    sinks.push_back(std::make_unique<ScreenSink>(sources, query.lines,
+                                                 query.lines.filter ? query.tail : std::nullopt));
+  }
+  v1::ReadLogsRequest request = MakeRequest(job, query, sources);
+  absl::Status status = client.Stream(rpc::kReadLogs, request, [&](const v1::ReadLogsReply& reply) {
+    return Take(reply, request, sinks);
+  });
+  for (const auto& sink : sinks) status.Update(sink->Finish());
+  return status;
+}
+
+}  // namespace muster

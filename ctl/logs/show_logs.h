@@ -1,0 +1,44 @@
+// Streams a job's output from the controller, with no line lost or doubled across a break.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+
+#include "ctl/client.h"
+#include "ctl/logs/line_formatter.h"
+
+namespace muster {
+
+// First and last.
+using RankRange = std::pair<uint32_t, uint32_t>;
+
+struct LogQuery {
+  // Each narrows the choice, where it is not empty.
+  std::vector<RankRange> ranks;
+  std::vector<std::string> hosts;
+  // 0 is the latest.
+  uint32_t attempt = 0;
+  bool follow = false;
+  std::optional<uint64_t> tail;
+  std::optional<absl::Time> since;
+  LineOptions lines;
+
+  bool to_screen = true;
+  // Made by PrepareLogFolder, or "".
+  std::string folder;
+};
+
+// Reads "2" or "0-3,8".
+absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text);
+
+absl::Status PrepareLogFolder(const std::string& folder);
+
+// The job has been placed.
+absl::Status ShowLogs(Client& client, const v1::JobStatus& job, const LogQuery& query);
+
+}  // namespace muster

@@ -1,0 +1,75 @@
+#include "ctl/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "google/protobuf/util/json_util.h"
+
+#include "common/fd.h"
+
+namespace muster {
+namespace {
+
+constexpr int kCannotWriteExitCode = 125;
+
+// In characters, not bytes.
+size_t Width(absl::string_view text) {
+  return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+}
+
+}  // namespace
+
+Painter::Painter(int fd)
+    : enabled_(isatty(fd) != 0 && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty() &&
+               absl::NullSafeStringView(std::getenv("TERM")) != "dumb") {}
+
+std::string Painter::operator()(Style style, absl::string_view text) const {
+  if (!enabled_ || style == Style::kPlain) return std::string(text);
+  return absl::StrCat("\033[", static_cast<int>(style), "m", text, "\033[0m");
+}
+
+void Print(absl::string_view text) {
+  if (const absl::Status written = WriteAll(STDOUT_FILENO, text); !written.ok()) {
+    Say("ctl: standard output: ", written.message());
+    _exit(kCannotWriteExitCode);
+  }
+}
+
+void PrintToStderr(absl::string_view text) { WriteAll(STDERR_FILENO, text).IgnoreError(); }
+
+void PrintJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  google::protobuf::util::MessageToJsonString(message, &json, options).IgnoreError();
+  Print(json);
+}
+
+void Warn(absl::string_view message) {
+  Say(Painter(STDERR_FILENO)(Style::kYellow, "warning:"), " ", message);
+}
+
+void PrintTable(const std::vector<Row>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i].text));
+  }
+  const Painter paint(STDOUT_FILENO);
+  std::string table;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line += paint(&row == rows.data() ? Style::kBold : row[i].style, row[i].text);
+      line.append(widths[i] - Width(row[i].text) + 2, ' ');
+    }
+    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  Print(table);
+}
+
+}  // namespace muster

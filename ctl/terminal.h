@@ -1,0 +1,57 @@
+// ctl's output. Results go to standard output, and its own words to standard error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "google/protobuf/message.h"
+
+namespace muster {
+
+// The codes are the terminal's own.
+enum class Style {
+  kPlain = 0,
+  kBold = 1,
+  kDim = 2,
+  kRed = 31,
+  kGreen = 32,
+  kYellow = 33,
+  kCyan = 36
+};
+
+// Styles text for one descriptor: only on a terminal, and not under $NO_COLOR.
+class Painter {
+ public:
+  explicit Painter(int fd);
+
+  std::string operator()(Style style, absl::string_view text) const;
+
+ private:
+  bool enabled_;
+};
+
+// Exits if the output cannot be written, so that a result is never lost quietly.
+void Print(absl::string_view text);
+void PrintToStderr(absl::string_view text);
+void PrintJson(const google::protobuf::Message& message);
+
+// One line on standard error.
+template <typename... Words>
+void Say(const Words&... words) {
+  PrintToStderr(absl::StrCat(words..., "\n"));
+}
+
+void Warn(absl::string_view message);
+
+struct Cell {
+  std::string text;
+  Style style = Style::kPlain;
+};
+using Row = std::vector<Cell>;
+
+// Prints aligned columns. The first row is the heading.
+void PrintTable(const std::vector<Row>& rows);
+
+}  // namespace muster

@@ -3,8 +3,8 @@
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections -fstack-protector-strong)
 if(MUSTER_WERROR)
-  # GCC 12 reports impossible overlaps inside std::string (its bug 105329).
-  add_compile_options(-Werror -Wno-restrict)
+  # GCC 12 gives both of these falsely, from inside std::string.
+  add_compile_options(-Werror -Wno-restrict -Wno-maybe-uninitialized)
 endif()
 add_link_options(-static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,-z,relro,-z,now)
 include_directories(${PROJECT_SOURCE_DIR})

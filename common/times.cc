@@ -50,7 +50,7 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
   return total;
 }
 
-std::string FormatDuration(absl::Duration duration) {
+std::string ShortDuration(absl::Duration duration) {
   duration = std::max(duration, absl::ZeroDuration());
   const int64_t seconds = absl::ToInt64Seconds(duration);
   if (seconds < 10 && duration != absl::Seconds(seconds)) {

@@ -19,7 +19,7 @@ inline constexpr absl::Duration kLongestDuration = absl::Hours(24 * 3650);
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 
 // The two largest units: "0.4s", "12s", "5m03s", "3h07m", "2d04h".
-std::string FormatDuration(absl::Duration duration);
+std::string ShortDuration(absl::Duration duration);
 
 google::protobuf::Duration ToProto(absl::Duration duration);
 google::protobuf::Timestamp ToProto(absl::Time time);

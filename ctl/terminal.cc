@@ -46,7 +46,8 @@ void PrintJson(const google::protobuf::Message& message) {
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
   std::string json;
-  google::protobuf::util::MessageToJsonString(message, &json, options).IgnoreError();
+  // It fails only on a malformed time, and the controller sends none.
+  google::protobuf::util::MessageToJsonString(message, &json, options);
   Print(json);
 }
 

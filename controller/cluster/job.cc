@@ -157,13 +157,13 @@ void Job::OnTime(absl::Time now) {
     Consider(FinalVerdict(
                  v1::Cause::TIMED_OUT,
                  absl::StrCat(ListSome(late), " did not get ready within the prepare_timeout of ",
-                              FormatDuration(FromProto(spec.prepare_timeout()))),
+                              ShortDuration(FromProto(spec.prepare_timeout()))),
                  late.empty() ? "" : late.front()),
              now);
   }
   if (now >= RunDeadline()) {
     Consider(FinalVerdict(v1::Cause::TIMED_OUT,
-                          "it reached its timeout of " + FormatDuration(FromProto(spec.timeout()))),
+                          "it reached its timeout of " + ShortDuration(FromProto(spec.timeout()))),
              now);
   }
   if (now >= GiveUpDeadline()) {

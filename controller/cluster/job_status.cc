@@ -49,7 +49,7 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
       FromProto(attempt.has_grace() ? attempt.grace() : spec.failure_grace());
   const std::string how = grace == absl::ZeroDuration()
                               ? " killed with SIGKILL, with no grace."
-                              : absl::StrCat(" killed with SIGKILL, ", FormatDuration(grace),
+                              : absl::StrCat(" killed with SIGKILL, ", ShortDuration(grace),
                                              " after ", SignalName(spec.stop_signal()), ".");
   if (!killed.empty()) {
     status.add_notes(absl::StrCat(killed.size() == 1 ? "Rank " : "Ranks ", FormatRanges(killed),

@@ -1,0 +1,1 @@
+"""Real clusters for tests: daemons, network hosts, and waiting on conditions."""

@@ -1,0 +1,103 @@
+import contextlib
+import os
+import pwd
+import re
+import shutil
+import signal
+from pathlib import Path
+
+from harness import processes
+from harness.ctl import PROGRAMS, Ctl
+from harness.daemon import Daemon
+from harness.waiting import wait_for
+
+
+class Cluster:
+    """A real controller and real agents: on loopback, or on the machines of a Network."""
+
+    def __init__(self, folder, network=None, user=None, flags=()):
+        self.folder = Path(folder)
+        self.network = network
+        self.agents = {}
+        self.programs = PROGRAMS
+        self._account = {}
+        if user:
+            entry = pwd.getpwnam(user)
+            self._account = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
+            # The checkout may be closed to that user.
+            self.programs = shutil.copytree(PROGRAMS, self.folder / "bin", ignore=_only_tests)
+            os.chown(self.folder, entry.pw_uid, entry.pw_gid)
+
+        self._hub = network.hub if network else None
+        state = self.folder / "controller"
+        listen = "0.0.0.0:7470" if network else "127.0.0.1:0"
+        self.controller = self._daemon(
+            "muster-controller", state, [*flags, "--listen", listen], "READY=1", self._hub
+        ).start()
+        self.config = state / "admin.yaml"
+        self.join_token = state / "join-token"
+        self.address = re.search(r"controller: (\S+)", self.config.read_text())[1]
+        if not network:
+            self.controller.command[-1] = self.address
+        self.ctl = Ctl(self.folder, self.config, self.programs, self._hub, self._account)
+
+    def agent(self, name, *flags, machine=None, state=None, token=None, env=None):
+        """Not yet started. In a network, one with no machine is beside the controller."""
+        address = f"{self.network.hub.address}:7470" if machine else self.address
+        flags = [*flags, "--controller", address, "--token-file", token or self.join_token]
+        flags += ["--name", name]
+        state = self.folder / (state or name)
+        self.agents[state.name] = self._daemon(
+            "muster-agent", state, flags, "STATUS=Connected", machine or self._hub, env
+        )
+        return self.agents[state.name]
+
+    def add_hosts(self, *names, gpus=0, flags=(), env=None):
+        for name in names:
+            machine = self.network and (self.network.machines.get(name) or self.network.add(name))
+            devices = [] if gpus is None else ["--devices", ",".join(map(str, range(gpus)))]
+            self.agent(name, "--allow-root", *devices, *flags, machine=machine, env=env).start(False)
+        for name in names:
+            self.agents[name].wait_until_ready()
+        return self
+
+    def job_processes(self, host=None):
+        """Every live process of this cluster's jobs, however it was started."""
+        found = []
+        for pid in processes.all_pids():
+            env = processes.environment_of(pid)
+            ours = "MUSTER_JOB_ID" in env and env.get("PWD", "").startswith(f"{self.folder}/")
+            if ours and host in (None, env["MUSTER_HOST"]):
+                found.append(pid)
+        return found
+
+    def keepers(self, host=None):
+        return processes.mentioning(f"{self.folder}/{host}/attempts/") if host else [
+            pid for name in self.agents for pid in self.keepers(name)
+        ]
+
+    def close(self):
+        self.ctl.close()
+        daemons = [self.controller, *self.agents.values()]
+        for daemon in daemons:
+            daemon.close()
+
+        def all_gone():
+            left = self.keepers() + self.job_processes()
+            for pid in left:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            return not left
+
+        wait_for(all_gone)
+        for daemon in daemons:
+            print(f"--- {daemon.state.name}\n{daemon.log[-3000:]}")
+
+    def _daemon(self, program, state, flags, ready, machine, env=None):
+        command = [str(word) for word in [self.programs / program, "--state-dir", state, *flags]]
+        command = machine.wrap(command) if machine else command
+        return Daemon(command, state, ready, env, **self._account)
+
+
+def _only_tests(_folder, names):
+    return [name for name in names if name.endswith("tests")]

@@ -1,0 +1,67 @@
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from harness.waiting import wait_for
+
+
+class Daemon:
+    """A controller or an agent, which tells the test what it would tell systemd."""
+
+    def __init__(self, command, state, ready, env=None, **popen):
+        self.command = command
+        self.state = Path(state)
+        self.log_path = self.state.with_name(self.state.name + ".log")
+        self.env = env or {}
+        self._ready = ready
+        self._popen = popen
+        self._socket_path = self.state.with_name(self.state.name + ".notify")
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._socket.bind(str(self._socket_path))
+        self._socket_path.chmod(0o777)
+        self.process = None
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def start(self, wait=True):
+        self._take_notifications()
+        env = {"PATH": os.environ["PATH"], "NOTIFY_SOCKET": str(self._socket_path), **self.env}
+        with open(self.log_path, "ab") as log:
+            self.process = subprocess.Popen(self.command, stderr=log, env=env, **self._popen)
+        if wait:
+            self.wait_until_ready()
+        return self
+
+    def wait_until_ready(self):
+        def ready():
+            assert self.process.poll() is None, self.log
+            return self._ready in self._take_notifications()
+
+        wait_for(ready, f"{self.state.name} to say {self._ready}")
+
+    def send(self, number):
+        self.process.send_signal(number)
+
+    def stop(self, number=signal.SIGKILL):
+        self.send(number)
+        self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def close(self):
+        self.stop()
+        self._socket.close()
+
+    def _take_notifications(self):
+        states = []
+        while True:
+            try:
+                states.append(self._socket.recv(1024).decode())
+            except BlockingIOError:
+                return states

@@ -7,6 +7,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+option(MUSTER_TESTS "Build the tests" ON)
 option(MUSTER_WERROR "Treat compiler warnings as errors" OFF)
 option(MUSTER_PRECOMPILE "Precompile the libraries' headers" ON)
 
@@ -18,3 +19,12 @@ add_subdirectory(common)
 add_subdirectory(agent)
 add_subdirectory(controller)
 add_subdirectory(ctl)
+
+set(programs ctl muster-agent muster-controller muster-keeper)
+add_custom_target(programs DEPENDS ${programs})
+install(TARGETS ${programs})
+install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
+
+if(MUSTER_TESTS)
+  add_subdirectory(tests)
+endif()

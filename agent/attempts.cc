@@ -95,6 +95,15 @@ std::vector<Report> Attempts::Reports() const {
   return reports;
 }
 
+std::set<std::string> Attempts::GpusInUse() const {
+  std::set<std::string> ids;
+  for (const auto& [id, attempt] : attempts_) {
+    if (attempt.report.phase() == Report::FINISHED) continue;
+    ids.insert(attempt.report.gpu_ids().begin(), attempt.report.gpu_ids().end());
+  }
+  return ids;
+}
+
 void Attempts::Prepare(const std::string& attempt_id, const v1::Assignment& assignment) {
   v1::StartRecord record;
   record.set_attempt_id(attempt_id);

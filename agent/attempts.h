@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,8 @@ class Attempts {
   void OnOutputDelivered(const std::string& attempt_id);
 
   std::vector<v1::AttemptReport> Reports() const;
+  // Those on which an attempt may have processes.
+  std::set<std::string> GpusInUse() const;
 
  private:
   struct Attempt {

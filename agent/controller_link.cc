@@ -51,7 +51,9 @@ void ControllerLink::Dial() {
   ReadNext(stream);
 }
 
-void ControllerLink::Send(const v1::AgentMessage& message) {
+void ControllerLink::Send(v1::AgentMessage message) {
+  if (message.has_busy()) busy_ = message.busy();
+  *message.mutable_time() = ToProto(absl::Now());
   // What comes before the hello is older than the reports in it.
   if (stream_ && said_hello_) stream_->Write(message);
 }
@@ -65,6 +67,7 @@ void ControllerLink::SayHello(const ControlStream& stream,
   hello.mutable_info()->set_controller_address(stream.PeerAddress());
   hello.set_instance(instance_);
   hello.mutable_attempts()->Assign(reports.begin(), reports.end());
+  *hello.mutable_busy() = busy_;
   said_hello_ = true;
   last_asked_ = absl::Now();
   Send(message);

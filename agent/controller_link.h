@@ -30,7 +30,7 @@ class ControllerLink {
                  std::string host_name, v1::HostInfo info, Handlers handlers);
 
   void Dial();
-  void Send(const v1::AgentMessage& message);
+  void Send(v1::AgentMessage message);
 
  private:
   using ControlStream = rpc::Stream<v1::ControllerMessage, v1::AgentMessage>;
@@ -53,6 +53,7 @@ class ControllerLink {
 
   std::optional<ControlStream> stream_;
   std::optional<rpc::Stream<v1::JoinReply, v1::JoinRequest>> joining_;
+  v1::BusyGpus busy_;
   bool said_hello_ = false;
   bool welcomed_ = false;
   absl::Duration heartbeat_interval_;

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
 
+#include "agent/interfaces.h"
 #include "agent/keeper_process.h"
 #include "agent/ports.h"
 #include "agent/sweep.h"
@@ -120,7 +122,8 @@ absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
   if (geteuid() != 0 && account.uid() != geteuid()) {
     return Refused("this agent is not root, so it runs only the jobs of ", CurrentUserName());
   }
-  ASSIGN_OR_RETURN(v1::Plan plan, MakePlan(assignment, account));
+  v1::Plan plan = MakePlan(assignment, account, absl::Now());
+  ChooseInterfaces(assignment, ListInterfaces(), plan);
   AddVariable(*plan.mutable_base_env(), kMarkVariable, MarkOf(attempt_id));
   AddVariable(*plan.mutable_env(), kMarkVariable, MarkOf(attempt_id));
   plan.set_spool_limit_bytes(settings_.spool_limit_bytes);

@@ -76,7 +76,11 @@ void Flags::AddRepeated(const std::string& name, const std::string& placeholder,
 }
 
 // CLI11's own check would come before the config file is read.
-void Flags::Require(const std::string& name) { required_.push_back(name); }
+void Flags::Require(const std::string& name) { required_.emplace_back(name, nullptr); }
+
+void Flags::RequireUnless(const bool& excused, const std::string& name) {
+  required_.emplace_back(name, &excused);
+}
 
 void Flags::Hide(const std::string& name) { app_->get_option(name)->group(""); }
 
@@ -98,7 +102,8 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments) {
   } catch (const CLI::Error& error) {
     status = Invalid(Printable(error.what()));
   }
-  for (const std::string& name : required_) {
+  for (const auto& [name, excused] : required_) {
+    if (excused != nullptr && *excused) continue;
     if (app_->count(name) == 0) status.Update(Invalid(name, " is required"));
   }
   if (status.ok()) return std::nullopt;

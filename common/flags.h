@@ -32,6 +32,8 @@ class Flags {
   void AddRepeated(const std::string& name, const std::string& placeholder, Reader read,
                    const std::string& help);
   void Require(const std::string& name);
+  // As Require, unless `excused` is true after parsing.
+  void RequireUnless(const bool& excused, const std::string& name);
   void Hide(const std::string& name);
   // Adds --config, naming a YAML file whose keys stand in for flags that were not given.
   void AddConfigFile();
@@ -44,7 +46,7 @@ class Flags {
   absl::Status ApplyConfigFile();
 
   std::shared_ptr<CLI::App> app_;
-  std::vector<std::string> required_;
+  std::vector<std::pair<std::string, const bool*>> required_;
   std::string config_file_;
 };
 

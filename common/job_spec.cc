@@ -19,6 +19,7 @@ namespace {
 
 // The kernel's limit on one argument or variable.
 constexpr size_t kMaxWordBytes = (size_t{128} << 10) - 1;
+constexpr int kMaxPrechecks = 100;
 constexpr size_t kMaxSpecBytes = size_t{2} << 20;
 
 absl::Status CheckWord(absl::string_view word) {
@@ -29,9 +30,25 @@ absl::Status CheckWord(absl::string_view word) {
 
 absl::Status CheckRanks(const v1::JobSpec& spec) {
   for (int i = 0; i < std::max(spec.hosts_size(), 1); ++i) {
-    RETURN_IF_ERROR(CheckRanksFitGpus(RanksOn(spec, i), GpuCount(GpusOn(spec, i)).value_or(0)));
+    RETURN_IF_ERROR(CheckDemand(DemandOn(spec, i, 0)));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckHostPath(const std::string& path) {
+  if (path.starts_with('/') || path == "~" || path.starts_with("~/")) return CheckWord(path);
+  return Invalid(Quoted(path), " must start with / or ~/");
+}
+
+absl::Status CheckPreparation(const v1::JobSpec& spec) {
+  RETURN_IF_ERROR(Annotate(CheckHostPath(spec.workdir()), "workdir"));
+  if (!spec.venv().empty()) RETURN_IF_ERROR(Annotate(CheckHostPath(spec.venv()), "venv"));
+  RETURN_IF_ERROR(Annotate(CheckWord(spec.conda()), "conda"));
+  if (absl::StrContains(spec.setup(), '\0')) return Invalid("setup: it holds a zero byte");
+  for (const std::string& check : spec.precheck())
+    RETURN_IF_ERROR(Annotate(CheckWord(check), "precheck"));
+  if (spec.precheck_size() > kMaxPrechecks) return Invalid("precheck: more than the limit of 100");
+  return Annotate(CheckWord(spec.launch().prepare() + spec.launch().program()), "command");
 }
 
 absl::Status CheckDurations(const v1::JobSpec& spec) {
@@ -76,7 +93,8 @@ absl::Status CheckVariable(const v1::Variable& variable) {
 }
 
 absl::Status CheckGpuRequest(const v1::GpuRequest& gpus) {
-  if (GpuCount(gpus) > kMaxRanksPerHost) return Invalid("more than the limit of 1,024 GPUs a host");
+  if (std::max<size_t>(gpus.count(), gpus.ids().ids_size()) > kMaxRanksPerHost)
+    return Invalid("more than the limit of 1,024 GPUs a host");
   absl::flat_hash_set<std::string> seen;
   for (const std::string& id : gpus.ids().ids()) {
     RETURN_IF_ERROR(CheckDeviceId(id));
@@ -87,7 +105,15 @@ absl::Status CheckGpuRequest(const v1::GpuRequest& gpus) {
 
 absl::Status CheckDeviceId(const std::string& id) {
   if (id.size() <= 100 && CheckHostName(id).ok()) return absl::OkStatus();
-  return Invalid(Quoted(id), " is not a GPU's number or UUID");
+  return Invalid(Quoted(id), " is not a GPU's number");
+}
+
+absl::Status CheckLauncher(const std::string& name) {
+  if (name.empty() || name == "torch" || name == "paddle" || name == "host")
+    return absl::OkStatus();
+  return Invalid(Quoted(name),
+                 " is not one of auto, torch, paddle and host; auto knows accelerate, "
+                 "torchrun, deepspeed and swift by the command");
 }
 
 absl::Status CheckHosts(const v1::JobSpec& spec) {
@@ -111,12 +137,8 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec) {
   RETURN_IF_ERROR(Annotate(CheckHosts(spec), "hosts"));
   RETURN_IF_ERROR(Annotate(CheckGpuRequest(spec.gpus()), "gpus"));
   RETURN_IF_ERROR(Annotate(CheckRanks(spec), "ranks_per_host"));
-  RETURN_IF_ERROR(Annotate(CheckWord(spec.workdir()), "workdir"));
-  if (!spec.workdir().starts_with('/') && spec.workdir() != "~" &&
-      !spec.workdir().starts_with("~/")) {
-    return Invalid("workdir: ", Quoted(spec.workdir()), " must start with / or ~/");
-  }
-  if (absl::StrContains(spec.setup(), '\0')) return Invalid("setup: it holds a zero byte");
+  RETURN_IF_ERROR(Annotate(CheckLauncher(spec.launcher()), "launcher"));
+  RETURN_IF_ERROR(CheckPreparation(spec));
   for (const auto* variables : {&spec.env(), &spec.inherited_env()}) {
     for (const v1::Variable& variable : *variables) {
       RETURN_IF_ERROR(Annotate(CheckVariable(variable), "env"));
@@ -143,33 +165,33 @@ uint32_t HostCount(const v1::JobSpec& spec) {
   return spec.hosts().empty() ? std::max(spec.host_count(), 1U) : spec.hosts_size();
 }
 
-const v1::GpuRequest& GpusOn(const v1::JobSpec& spec, size_t machine_rank) {
-  if (spec.hosts().empty()) return spec.gpus();
-  const v1::HostRequest& host = spec.hosts(static_cast<int>(machine_rank));
-  return host.has_gpus() ? host.gpus() : spec.gpus();
+Demand DemandOn(const v1::JobSpec& spec, size_t machine_rank, size_t installed) {
+  const v1::HostRequest& host = spec.hosts().empty() ? v1::HostRequest::default_instance()
+                                                     : spec.hosts(static_cast<int>(machine_rank));
+  const v1::GpuRequest& gpus = host.has_gpus() ? host.gpus() : spec.gpus();
+  const uint32_t slots = spec.slots() > 0 ? spec.slots() : host.slots();
+  uint32_t ranks = host.ranks() > 0 ? host.ranks() : spec.ranks_per_host();
+
+  Demand demand{.gpu_ids = {gpus.ids().ids().begin(), gpus.ids().ids().end()}};
+  demand.gpus = gpus.has_count() ? gpus.count() : demand.gpu_ids.size();
+  const bool gpus_given = gpus.has_count() || gpus.has_ids();
+  if (!gpus_given) {
+    const bool all_asked_for = host.has_gpus() || spec.has_gpus();
+    demand.gpus = slots > 0 && !all_asked_for ? std::min<size_t>(slots, installed) : installed;
+  }
+  if (ranks == 0) ranks = gpus_given && demand.gpus > 0 ? std::min(slots, demand.gpus) : slots;
+  demand.workers_given = ranks > 0;
+  demand.workers = ranks > 0 ? ranks : std::max(demand.gpus, 1U);
+  return demand;
 }
 
-uint32_t RanksOn(const v1::JobSpec& spec, size_t machine_rank) {
-  const uint32_t own =
-      spec.hosts().empty() ? 0 : spec.hosts(static_cast<int>(machine_rank)).ranks();
-  return own > 0 ? own : spec.ranks_per_host();
-}
-
-std::optional<uint32_t> GpuCount(const v1::GpuRequest& gpus) {
-  if (gpus.has_ids()) return gpus.ids().ids_size();
-  if (gpus.has_count()) return gpus.count();
-  return std::nullopt;
-}
-
-uint32_t WorkerCount(uint32_t ranks, size_t gpus) {
-  return ranks > 0 ? ranks : std::max<size_t>(gpus, 1);
-}
-
-absl::Status CheckRanksFitGpus(uint32_t ranks, size_t gpus) {
-  if (ranks > kMaxRanksPerHost) return Invalid("more than the limit of 1,024 ranks a host");
-  if (ranks == 0 || ranks >= gpus || gpus % ranks == 0) return absl::OkStatus();
-  return Invalid(Count(ranks, "rank"), " cannot share ", Count(gpus, "GPU"),
-                 " evenly; choose a number that divides ", gpus, ", or set gpus");
+absl::Status CheckDemand(const Demand& demand) {
+  if (demand.workers > kMaxRanksPerHost)
+    return Invalid("more than the limit of 1,024 ranks a host");
+  if (demand.workers >= demand.gpus || demand.gpus % demand.workers == 0) return absl::OkStatus();
+  return Invalid(Count(demand.workers, "rank"), " cannot share ", Count(demand.gpus, "GPU"),
+                 " evenly; set 'gpus: ", demand.workers, "', or a number of ranks that divides ",
+                 demand.gpus);
 }
 
 std::string CommandText(const v1::Command& command) {

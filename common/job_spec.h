@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -21,6 +21,7 @@ absl::Status CheckCommand(const v1::Command& command);
 absl::Status CheckVariable(const v1::Variable& variable);
 absl::Status CheckGpuRequest(const v1::GpuRequest& gpus);
 absl::Status CheckDeviceId(const std::string& id);
+absl::Status CheckLauncher(const std::string& name);
 absl::Status CheckHosts(const v1::JobSpec& spec);
 
 // Everything that can be checked without knowing the cluster.
@@ -30,16 +31,20 @@ void FillDefaults(v1::JobSpec& spec);
 
 uint32_t HostCount(const v1::JobSpec& spec);
 
-// What the job asks of its host of that machine rank. 0 ranks means the default.
-const v1::GpuRequest& GpusOn(const v1::JobSpec& spec, size_t machine_rank);
-uint32_t RanksOn(const v1::JobSpec& spec, size_t machine_rank);
+// What a job asks of one host.
+struct Demand {
+  // Empty if any will do.
+  std::vector<std::string> gpu_ids;
+  uint32_t gpus = 0;
+  // Processes that train, whoever starts them.
+  uint32_t workers = 1;
+  // The job gave that number, or slots.
+  bool workers_given = false;
+};
 
-// Nothing for "all that are installed".
-std::optional<uint32_t> GpuCount(const v1::GpuRequest& gpus);
-
-// How many workers a host has, given `ranks` as the job asks and the GPUs that it gets.
-uint32_t WorkerCount(uint32_t ranks, size_t gpus);
-absl::Status CheckRanksFitGpus(uint32_t ranks, size_t gpus);
+// For the host of that machine rank, if it has `installed` GPUs.
+Demand DemandOn(const v1::JobSpec& spec, size_t machine_rank, size_t installed);
+absl::Status CheckDemand(const Demand& demand);
 
 // As one would type it in bash.
 std::string CommandText(const v1::Command& command);

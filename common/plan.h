@@ -1,13 +1,13 @@
 // Turns a host's part in a job into exactly what its keeper is to run.
 #pragma once
 
-#include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 #include "proto/agent.pb.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {
 
-absl::StatusOr<v1::Plan> MakePlan(const v1::Assignment& assignment, const v1::Account& account);
+v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, absl::Time now);
 
 }  // namespace muster

@@ -36,7 +36,10 @@ class TreeBuilder : public YAML::EventHandler {
     const absl::string_view word = rest.substr(0, rest.find_first_of(" \t\n,]}"));
     for (const char* spelling : {"~", "null", "Null", "NULL"}) {
       if (word == spelling || (ExpectsKey() && word == absl::StrCat(spelling, ":"))) {
-        OnScalar(mark, "?", anchor, spelling);
+        auto node = NewNode(YamlNode::Kind::kText, mark);
+        node->text = spelling;
+        node->is_null = node->text != "~";
+        Add({.node = node}, mark, anchor);
         return;
       }
     }

@@ -20,7 +20,7 @@ struct YamlNode;
 using YamlRef = std::shared_ptr<const YamlNode>;
 
 struct YamlNode {
-  // kEmpty is no value at all; `~` and `null` are text like any other.
+  // kEmpty is no value at all. `~` and `null` are text.
   enum class Kind { kEmpty, kText, kList, kMap };
   struct Entry {
     YamlRef key;
@@ -31,6 +31,8 @@ struct YamlNode {
   // "job.yaml:12".
   std::string place;
   std::string text;
+  // It is an unquoted `null`, which is how programs write that there is no value.
+  bool is_null = false;
   std::vector<YamlRef> items;
   // In the file's order. Keys are text, and none is repeated.
   std::vector<Entry> entries;

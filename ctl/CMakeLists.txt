@@ -1,11 +1,17 @@
 muster_library(ctl_parts
-  SOURCES client.cc job_report.cc local_cluster.cc rehearsal.cc submission.cc terminal.cc
-    job_file/hosts_key.cc job_file/job_file.cc job_file/keys.cc job_file/values.cc
+  SOURCES client.cc dry_run.cc gpu_summary.cc job_report.cc local_cluster.cc rehearsal.cc
+    submission.cc terminal.cc
+    check/findings.cc check/probes.cc
+    job_file/hostfile.cc job_file/hosts_key.cc job_file/job_file.cc job_file/keys.cc
+    job_file/values.cc
+    launchers/accelerate.cc launchers/adapter.cc launchers/deepspeed.cc launchers/key_filler.cc
+    launchers/launch_line.cc launchers/launcher_flags.cc launchers/paddle.cc launchers/resolve.cc
+    launchers/swift.cc launchers/torchrun.cc
     logs/line_formatter.cc logs/log_sinks.cc logs/show_logs.cc
   USES common_rpc)
 
 muster_program(ctl
-  SOURCES main.cc commands/cancel.cc commands/down.cc commands/hosts.cc commands/jobs.cc
-    commands/logs.cc commands/remove.cc commands/run.cc commands/signal.cc commands/status.cc
-    commands/submit.cc commands/up.cc commands/wait.cc
+  SOURCES main.cc commands/cancel.cc commands/check.cc commands/down.cc commands/hosts.cc
+    commands/jobs.cc commands/logs.cc commands/remove.cc commands/run.cc commands/signal.cc
+    commands/status.cc commands/submit.cc commands/up.cc commands/wait.cc
   USES ctl_parts deps::re2)

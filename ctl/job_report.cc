@@ -108,7 +108,7 @@ std::string LogHint(const Status& job) {
 std::string Elapsed(const Status& job) {
   const absl::Time end = job.has_end_time() ? FromProto(job.end_time()) : absl::Now();
   return ShortDuration(end -
-                        FromProto(job.has_start_time() ? job.start_time() : job.submit_time()));
+                       FromProto(job.has_start_time() ? job.start_time() : job.submit_time()));
 }
 
 Style StyleOf(Status::State state) {

@@ -13,9 +13,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 #include "common/files.h"
 #include "common/pidfd.h"
+#include "common/plan_variables.h"
 #include "common/process_lock.h"
 #include "common/random.h"
 #include "common/start_program.h"
@@ -36,7 +38,7 @@ struct Daemon {
 };
 
 absl::StatusOr<Daemon> StartDaemon(absl::string_view program, const std::string& state_folder,
-                                   std::vector<std::string> arguments) {
+                                   std::vector<std::string> arguments, Environment env) {
   Daemon daemon{.notifications = Fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
                 .log = state_folder + ".log"};
   const std::string name = "muster-" + RandomHex(16);
@@ -46,7 +48,6 @@ absl::StatusOr<Daemon> StartDaemon(absl::string_view program, const std::string&
            offsetof(sockaddr_un, sun_path) + 1 + name.size()) != 0) {
     return ErrnoError("cannot make a socket");
   }
-  Environment env = CurrentEnvironment();
   env["NOTIFY_SOCKET"] = "@" + name;
   env.erase("JOURNAL_STREAM");
   ASSIGN_OR_RETURN(const std::string path, SiblingProgram(program));
@@ -74,8 +75,8 @@ absl::StatusOr<ClientConfig> StartDaemons(const std::string& folder,
                                           const std::vector<LocalHost>& hosts,
                                           std::vector<Daemon>& daemons) {
   const std::string controller = folder + "/controller";
-  ASSIGN_OR_RETURN(Daemon first,
-                   StartDaemon("muster-controller", controller, {"--listen", "127.0.0.1:0"}));
+  ASSIGN_OR_RETURN(Daemon first, StartDaemon("muster-controller", controller,
+                                             {"--listen", "127.0.0.1:0"}, CurrentEnvironment()));
   daemons.push_back(std::move(first));
   RETURN_IF_ERROR(Await(daemons[0], "READY=1"));
   ASSIGN_OR_RETURN(ClientConfig config, ReadClientConfig(controller + "/admin.yaml"));
@@ -85,11 +86,18 @@ absl::StatusOr<ClientConfig> StartDaemons(const std::string& folder,
   for (const LocalHost& host : hosts) {
     std::vector<std::string> arguments = {"--controller", config.controller.ToString(),
                                           "--token-file", controller + "/join-token",
-                                          "--name",       host.name,
-                                          "--devices",    absl::StrJoin(host.devices, ",")};
+                                          "--name",       host.name};
+    const std::string devices = absl::StrJoin(host.devices, ",");
+    Environment env = CurrentEnvironment();
+    if (host.real_devices) {
+      for (const v1::Vendor vendor : {v1::NVIDIA, v1::AMD, v1::ASCEND})
+        env[VisibleDevicesVariable(vendor)] = devices;
+    } else {
+      arguments.insert(arguments.end(), {"--devices", devices});
+    }
     if (geteuid() == 0) arguments.emplace_back("--allow-root");
     ASSIGN_OR_RETURN(Daemon agent,
-                     StartDaemon("muster-agent", folder + "/agents/" + host.name, arguments));
+                     StartDaemon("muster-agent", folder + "/agents/" + host.name, arguments, env));
     daemons.push_back(std::move(agent));
   }
   for (size_t i = 1; i < daemons.size(); ++i)
@@ -125,6 +133,30 @@ std::vector<LocalHost> NumberedHosts(size_t count) {
   const size_t digits = absl::StrCat(count - 1).size();
   for (size_t i = 0; i < count; ++i) hosts[i].name = absl::StrFormat("local%0*d", digits, i);
   return hosts;
+}
+
+absl::StatusOr<std::vector<std::string>> FindLocalGpus() {
+  ASSIGN_OR_RETURN(const std::string agent, SiblingProgram("muster-agent"));
+  ASSIGN_OR_RETURN(const Fd list, MakeMemoryFile(""));
+  ASSIGN_OR_RETURN(const Fd process,
+                   StartProgram({agent, "--list-devices"}, CurrentEnvironment(),
+                                {{STDOUT_FILENO, list.get()}, {STDERR_FILENO, STDERR_FILENO}}));
+  ReapProgram(process);
+  ASSIGN_OR_RETURN(const std::string lines,
+                   ReadAt(list.get(), 0, FileSize(list.get()).value_or(0)));
+  std::vector<std::string> ids;
+  for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
+    ids.emplace_back(line.substr(0, line.find(' ')));
+  }
+  return ids;
+}
+
+void ShareGpus(const std::vector<std::string>& gpus, std::vector<LocalHost>& hosts) {
+  const size_t share = gpus.size() / hosts.size();
+  for (size_t i = 0; i < share * hosts.size(); ++i) {
+    hosts[i / share].devices.push_back(gpus[i]);
+    hosts[i / share].real_devices = true;
+  }
 }
 
 absl::StatusOr<ClientConfig> StartLocalCluster(const std::string& folder,

@@ -36,6 +36,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"wait", "Wait for a job to end, and exit as it did", WaitCommand, true},
     {"cancel", "Stop a job, and return once its ranks are gone", CancelCommand},
     {"signal", "Send a signal to every rank of a job", SignalCommand},
+    {"check", "Check the hosts, or a job's hosts and environment", CheckCommand},
     {"up", "Start a cluster", UpCommand},
     {"down", "Stop and remove a cluster that 'ctl up' started", DownCommand},
     {"remove", "Take a host that is gone off the list, and free its name", RemoveCommand},

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "common/files.h"
@@ -17,17 +18,51 @@
 namespace muster {
 namespace {
 
-std::vector<LocalHost> HostsFor(const v1::JobSpec& spec) {
-  std::vector<LocalHost> hosts = NumberedHosts(HostCount(spec));
-  bool stand_ins = false;
+// With no GPUs here, the ids are harmless, so the job can stay as it is.
+void DeclareStandIns(const v1::JobSpec& spec, std::vector<LocalHost>& hosts) {
+  bool any = false;
   for (size_t i = 0; i < hosts.size(); ++i) {
-    if (!spec.hosts().empty()) hosts[i].name = spec.hosts(static_cast<int>(i)).name();
-    const v1::GpuRequest& gpus = GpusOn(spec, i);
-    hosts[i].devices.assign(gpus.ids().ids().begin(), gpus.ids().ids().end());
-    for (uint32_t id = 0; id < gpus.count(); ++id) hosts[i].devices.push_back(absl::StrCat(id));
-    stand_ins = stand_ins || !hosts[i].devices.empty();
+    const Demand demand = DemandOn(spec, i, 0);
+    hosts[i].devices = demand.gpu_ids;
+    while (hosts[i].devices.size() < demand.gpus)
+      hosts[i].devices.push_back(absl::StrCat(hosts[i].devices.size()));
+    any = any || demand.gpus > 0;
   }
-  if (stand_ins) Say("--local: each host is given the GPU ids that the job asks for, unchecked");
+  if (any) Say("--local: this machine has no GPU, so the job's GPU ids stand for nothing");
+}
+
+// Cuts each host's request down to its share of this machine's GPUs, where it does not fit.
+void FitToShares(v1::JobSpec& spec, const std::vector<LocalHost>& hosts) {
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    const std::vector<std::string>& share = hosts[i].devices;
+    const Demand demand = DemandOn(spec, i, share.size());
+    const bool has_ids = std::ranges::all_of(
+        demand.gpu_ids, [&](const std::string& id) { return std::ranges::count(share, id) > 0; });
+    if (demand.gpus <= share.size() && has_ids) continue;
+    const uint32_t gpus = std::min<size_t>(demand.gpus, share.size());
+    const uint32_t ranks = gpus == 0 || gpus == demand.gpus ? demand.workers : gpus;
+    Say("--local: ", hosts[i].name, " gets ", Count(ranks, "rank"), " on ", Count(gpus, "GPU"),
+        " of this machine's, in place of what the job asks for");
+    v1::HostRequest& request = *spec.mutable_hosts(static_cast<int>(i));
+    request.mutable_gpus()->set_count(gpus);
+    if (demand.workers_given || gpus == 0) request.set_ranks(ranks);
+  }
+}
+
+absl::StatusOr<std::vector<LocalHost>> HostsFor(v1::JobSpec& spec) {
+  std::vector<LocalHost> hosts = NumberedHosts(HostCount(spec));
+  spec.clear_host_count();
+  for (int i = 0; std::cmp_less(i, hosts.size()); ++i) {
+    if (i == spec.hosts_size()) spec.add_hosts()->set_name(hosts[i].name);
+    hosts[i].name = spec.hosts(i).name();
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> gpus, FindLocalGpus());
+  if (gpus.empty()) {
+    DeclareStandIns(spec, hosts);
+  } else {
+    ShareGpus(gpus, hosts);
+    FitToShares(spec, hosts);
+  }
   return hosts;
 }
 
@@ -42,7 +77,7 @@ absl::StatusOr<Rehearsal> Rehearsal::Start(v1::JobSpec& spec) {
     Say("--local: master_addr ", spec.master_addr(), " is replaced by this machine's");
     spec.clear_master_addr();
   }
-  const std::vector<LocalHost> hosts = HostsFor(spec);
+  ASSIGN_OR_RETURN(const std::vector<LocalHost> hosts, HostsFor(spec));
   std::error_code error;
   const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
   const std::string folder = AbsolutePath("muster-" + RandomHex(8), error ? "/tmp" : temporary);

@@ -7,9 +7,10 @@
 
 namespace muster {
 
-std::optional<int> Submission::Parse(Flags& flags, std::vector<std::string> arguments) {
+std::optional<int> Submission::Parse(Flags& flags, std::vector<std::string> arguments,
+                                     bool file_is_optional) {
   flags.Add("FILE", "", Into(path_), "The job file");
-  flags.Require("FILE");
+  if (!file_is_optional) flags.Require("FILE");
   flags.AddRepeated("--set", "KEY=VALUE", Into(overrides_.sets),
                     "Replace a key of the job file with a YAML value");
   flags.AddRepeated("--env", "NAME[=VALUE]", Into(overrides_.variables),
@@ -33,7 +34,6 @@ absl::StatusOr<uint64_t> SubmitJob(Client& client, const v1::JobSpec& spec) {
   *request.mutable_spec() = spec;
   request.set_request_id(RandomHex(16));
   ASSIGN_OR_RETURN(const v1::SubmitReply reply, client.Call(rpc::kSubmit, request));
-  for (const std::string& warning : reply.warnings()) Warn(warning);
   return reply.id();
 }
 

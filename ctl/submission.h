@@ -15,7 +15,10 @@ namespace muster {
 class Submission {
  public:
   // Adds the job file and the flags that change it, then parses. Returns as Flags::Parse does.
-  std::optional<int> Parse(Flags& flags, std::vector<std::string> arguments);
+  std::optional<int> Parse(Flags& flags, std::vector<std::string> arguments,
+                           bool file_is_optional = false);
+
+  bool has_file() const { return !path_.empty(); }
 
   // Prints any warnings.
   absl::StatusOr<v1::JobSpec> Load() const;
@@ -25,7 +28,7 @@ class Submission {
   JobOverrides overrides_;
 };
 
-// Returns the job's id, and prints any warnings.
+// Returns the job's id.
 absl::StatusOr<uint64_t> SubmitJob(Client& client, const v1::JobSpec& spec);
 
 }  // namespace muster

@@ -4,8 +4,10 @@
 #include <grp.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <initializer_list>
@@ -58,7 +60,8 @@ Prepared Prepare(const SpawnRequest& request) {
   for (const std::string& variable : prepared.variables) prepared.envp.push_back(variable.c_str());
   prepared.envp.push_back(nullptr);
   for (const std::string& word : request.argv) {
-    if (request.check_only || prepared.argv.empty()) {
+    const bool is_function = request.inheritance.env.contains("BASH_FUNC_" + word + "%%");
+    if (request.check_only ? !is_function : prepared.argv.empty()) {
       prepared.programs.push_back(Locate(word, prepared.path));
     }
     prepared.argv.push_back(word.c_str());
@@ -86,6 +89,18 @@ void BecomeUser(const v1::Account& account, const std::vector<gid_t>& groups) {
       setuid(account.uid()) != 0) {
     Fail(kCannotRun, {"cannot become ", account.name().c_str(), ": ", strerrordesc_np(errno)});
   }
+}
+
+void ResetSignals() {
+  // posix_spawn leaves glibc's own two signals ignored, and glibc's sigaction refuses to touch
+  // them.
+  const std::array<uint64_t, 4> default_action{};
+  for (const int signal : {32, 33}) {
+    syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, sizeof(uint64_t));
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
 // Returns only if `check_only` and the program is there.
@@ -122,9 +137,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != prepared.keeper) _exit(kCannotRun);
 
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  ResetSignals();
   const Inheritance& inheritance = request.inheritance;
   if (inheritance.umask) umask(*inheritance.umask);
   for (const auto& [resource, limit] : inheritance.limits) setrlimit(resource, &limit);

@@ -142,7 +142,8 @@ std::string DescribeFailure(const absl::Status& status) {
     return "it is not the controller that issued this token";
   }
   if (absl::IsDeadlineExceeded(status) || absl::StrContains(message, "timed out") ||
-      absl::StrContains(message, "FD Shutdown")) {
+      absl::StrContains(message, "FD Shutdown") ||
+      absl::StrContains(message, "Handshake read failed")) {
     return "no answer in time";
   }
   if (absl::StartsWith(message, kNoSuchName)) return "its name is not known";

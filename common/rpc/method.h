@@ -13,6 +13,7 @@ struct Method {
 };
 
 inline constexpr Method<v1::SubmitRequest, v1::SubmitReply> kSubmit{"/muster.v1.Control/Submit"};
+inline constexpr Method<v1::JobSpec, v1::PreviewReply> kPreview{"/muster.v1.Control/Preview"};
 inline constexpr Method<v1::JobRef, v1::JobStatus> kGetJob{"/muster.v1.Control/GetJob"};
 inline constexpr Method<v1::JobRef, v1::JobStatus> kWatchJob{"/muster.v1.Control/WatchJob"};
 inline constexpr Method<v1::ListJobsRequest, v1::JobList> kListJobs{"/muster.v1.Control/ListJobs"};

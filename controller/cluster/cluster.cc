@@ -9,6 +9,14 @@
 #include "controller/cluster/layout.h"
 
 namespace muster {
+namespace {
+
+absl::Status CheckFits(v1::JobSpec& spec, const std::string& user, const Hosts& hosts) {
+  RETURN_IF_ERROR(UseOwnNames(spec, hosts));
+  return Annotate(FindGroups(spec, user, hosts).status(), "this job can never start");
+}
+
+}  // namespace
 
 Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
     : settings_(std::move(settings)),
@@ -42,7 +50,7 @@ absl::StatusOr<uint64_t> Cluster::Submit(const std::string& user, const std::str
   if (waiting_by_user_[user] >= kMaxWaitingJobsPerUser) {
     return absl::ResourceExhaustedError("you are at the limit of 10,000 waiting jobs");
   }
-  RETURN_IF_ERROR(Annotate(FindGroups(spec, user, hosts_).status(), "this job can never start"));
+  RETURN_IF_ERROR(CheckFits(spec, user, hosts_));
   const uint64_t id = ++last_job_id_;
   v1::JobRecord record;
   record.set_id(id);
@@ -56,6 +64,29 @@ absl::StatusOr<uint64_t> Cluster::Submit(const std::string& user, const std::str
   ++waiting_by_user_[user];
   changed_jobs_.insert(id);
   return id;
+}
+
+absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& user,
+                                                             v1::JobSpec spec) const {
+  RETURN_IF_ERROR(CheckFits(spec, user, hosts_));
+  std::vector<v1::JobHost> placed = Placer(hosts_, ports_).Place(spec, user);
+  for (const bool revive : {false, true}) {
+    if (!placed.empty()) break;
+    Hosts idle;
+    for (const auto& [name, host] : hosts_) {
+      idle[name] = {.name = name, .info = host.info, .connected = revive || host.connected};
+    }
+    placed = Placer(idle, PortLeases()).Place(spec, user);
+  }
+  v1::JobRecord job;
+  job.set_user(user);
+  *job.add_attempts() = LayOut(spec, std::move(placed), hosts_);
+  job.mutable_attempts(0)->set_master_port(spec.master_port());
+  *job.mutable_spec() = std::move(spec);
+  std::vector<v1::Assignment> assignments;
+  for (int i = 0; i < job.attempts(0).shares_size(); ++i)
+    assignments.push_back(AssignmentFor(job, i));
+  return assignments;
 }
 
 void Cluster::Cancel(uint64_t job_id, const std::string& by, bool skip_grace, absl::Time now) {

@@ -56,6 +56,9 @@ class Cluster {
   // What users ask. The spec has been checked, and has its defaults.
   absl::StatusOr<uint64_t> Submit(const std::string& user, const std::string& request_id,
                                   v1::JobSpec spec, absl::Time now);
+  // Where the job would run now or, failing that, once hosts are free and back.
+  absl::StatusOr<std::vector<v1::Assignment>> Preview(const std::string& user,
+                                                      v1::JobSpec spec) const;
   void Cancel(uint64_t job_id, const std::string& by, bool skip_grace, absl::Time now);
   // Returns the job's hosts that are out of touch, and so miss the signal.
   absl::StatusOr<std::vector<std::string>> Signal(uint64_t job_id, int signal);

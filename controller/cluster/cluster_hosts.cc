@@ -34,6 +34,7 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
   host.name = name;
   host.info = hello.info();
   host.connected = true;
+  host.busy_gpus = {hello.busy().ids().begin(), hello.busy().ids().end()};
   host.lost = false;
   host_deadlines_.Set(name, now + settings_.host_timeout);
   offered_through_ = 0;
@@ -66,6 +67,10 @@ void Cluster::OnMessage(const std::string& name, const v1::AgentMessage& message
   host_deadlines_.Set(name, now + settings_.host_timeout);
   if (message.has_report()) OnReport(found->second, message.report(), now);
   if (message.has_port()) OnPort(found->second, message.port(), now);
+  if (message.has_busy()) {
+    found->second.busy_gpus = {message.busy().ids().begin(), message.busy().ids().end()};
+    offered_through_ = 0;
+  }
 }
 
 void Cluster::OnDisconnected(const std::string& name, absl::Time now) {

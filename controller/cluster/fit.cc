@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 
 #include "absl/strings/str_join.h"
 
+#include "common/address.h"
 #include "common/job_spec.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -13,23 +13,40 @@
 namespace muster {
 namespace {
 
-absl::Status CheckHost(const Host& host, const v1::GpuRequest& gpus, uint32_t ranks,
+absl::Status CheckHost(const Host& host, const v1::JobSpec& spec, size_t machine_rank,
                        const std::string& user) {
   if (const std::string why = host.WhyNotFor(user); !why.empty()) {
     return Refused(host.name, " ", why);
   }
+  if (HostCount(spec) > 1 && IsLoopback(spec.master_addr()) && !IsLoopback(host.info.address())) {
+    return Refused("master_addr ", spec.master_addr(),
+                   " is a loopback address, which no other "
+                   "machine can reach; leave the key out");
+  }
   const auto& devices = host.info.devices();
-  for (const std::string& id : gpus.ids().ids()) {
+  const Demand demand = DemandOn(spec, machine_rank, devices.size());
+  for (const std::string& id : demand.gpu_ids) {
     if (std::ranges::find(devices, id, &v1::Device::id) != devices.end()) continue;
     return Refused(host.name, " has no GPU ", id, "; it has ",
                    devices.empty() ? "none" : absl::StrJoin(host.GpuIds(), ","));
   }
-  const uint32_t installed = devices.size();
-  const uint32_t wanted = GpuCount(gpus).value_or(installed);
-  if (wanted > installed) {
-    return Refused(host.name, " has ", Count(installed, "GPU"), ", and the job asks for ", wanted);
+  if (std::cmp_greater(demand.gpus, devices.size())) {
+    return Refused(host.name, " has ", Count(devices.size(), "GPU"), ", and the job asks for ",
+                   demand.gpus);
   }
-  return Annotate(CheckRanksFitGpus(ranks, wanted), host.name);
+  if (spec.launcher().empty() && !demand.workers_given && demand.workers > 1) {
+    return Refused("its command would run ", demand.workers, " times on ", host.name,
+                   ", once a GPU; set 'launcher: host' to run it once a host, or 'launcher: torch' "
+                   "if that is meant");
+  }
+  return Annotate(CheckDemand(demand), host.name);
+}
+
+// Hosts of one kind can work together.
+std::string KindOf(const Host& host) {
+  std::string kind;
+  for (const v1::Device& device : host.info.devices()) absl::StrAppend(&kind, device.model(), "\n");
+  return kind;
 }
 
 absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& user,
@@ -43,8 +60,7 @@ absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& 
       return Refused("the cluster has no host ", Quoted(request.name()), " (it has ",
                      ListSome(names), ")", DidYouMean(request.name(), names));
     }
-    RETURN_IF_ERROR(
-        CheckHost(host->second, GpusOn(spec, group.size()), RanksOn(spec, group.size()), user));
+    RETURN_IF_ERROR(CheckHost(host->second, spec, group.size(), user));
     group.push_back(&host->second);
   }
   return group;
@@ -52,19 +68,20 @@ absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& 
 
 absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const std::string& user,
                                                  const Hosts& hosts) {
-  const std::optional<uint32_t> gpus = GpuCount(spec.gpus());
+  const bool takes_all = spec.gpus().choice_case() == v1::GpuRequest::CHOICE_NOT_SET;
+  const bool takes_none = spec.gpus().has_count() && spec.gpus().count() == 0;
   // Where there are GPUs, "all" never means a quiet run on the hosts that have none.
-  const bool needs_gpus = !gpus && std::ranges::any_of(hosts, [](const auto& entry) {
-    return !entry.second.info.devices().empty();
-  });
+  const bool needs_gpus = takes_all && std::ranges::any_of(hosts, [](const auto& entry) {
+                            return !entry.second.info.devices().empty();
+                          });
   absl::Status first_misfit;
-  std::map<int, HostGroup> by_kind;
+  std::map<std::string, HostGroup> by_kind;
   for (const auto& [name, host] : hosts) {
-    absl::Status fits = CheckHost(host, spec.gpus(), spec.ranks_per_host(), user);
+    absl::Status fits = CheckHost(host, spec, 0, user);
     if (fits.ok() && needs_gpus && host.info.devices().empty()) {
       fits = Refused(name, " has no GPU (set gpus: 0 for a CPU job)");
     }
-    if (fits.ok()) by_kind[gpus == 0 ? 0 : host.info.devices_size()].push_back(&host);
+    if (fits.ok()) by_kind[takes_none ? "" : KindOf(host)].push_back(&host);
     first_misfit.Update(fits);
   }
 
@@ -77,6 +94,7 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
   if (!groups.empty()) return groups;
   const std::string need = absl::StrCat("it needs ", Count(HostCount(spec), "host"));
   if (hosts.size() < HostCount(spec)) return Refused(need, ", and the cluster has ", hosts.size());
+  if (by_kind.empty()) return first_misfit;
   if (by_kind.size() > 1) {
     return Refused(need, " with the same GPUs, and at most ", largest,
                    " are alike; name the hosts to mix them");
@@ -86,6 +104,29 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
 }
 
 }  // namespace
+
+absl::Status UseOwnNames(v1::JobSpec& spec, const Hosts& hosts) {
+  // Null where an address has several agents.
+  std::map<std::string, const Host*> by_address;
+  for (v1::HostRequest& request : *spec.mutable_hosts()) {
+    const std::string name = request.name();
+    if (hosts.contains(name)) continue;
+    if (by_address.empty()) {
+      for (const auto& [own_name, host] : hosts) {
+        const auto [entry, added] = by_address.emplace(host.info.address(), &host);
+        if (!added) entry->second = nullptr;
+      }
+    }
+    const std::string first_label = name.substr(0, name.find('.'));
+    if (const auto host = by_address.find(name);
+        host != by_address.end() && host->second != nullptr) {
+      request.set_name(host->second->name);
+    } else if (!IsIpAddress(name) && hosts.contains(first_label)) {
+      request.set_name(first_label);
+    }
+  }
+  return Annotate(CheckHosts(spec), "hosts");
+}
 
 absl::StatusOr<std::vector<HostGroup>> FindGroups(const v1::JobSpec& spec, const std::string& user,
                                                   const Hosts& hosts) {

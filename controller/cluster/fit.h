@@ -14,6 +14,9 @@ namespace muster {
 // Hosts that can serve a job together.
 using HostGroup = std::vector<const Host*>;
 
+// Where the job gives a host by its address or its full domain name, puts the host's own name.
+absl::Status UseOwnNames(v1::JobSpec& spec, const Hosts& hosts);
+
 // For a job that names its hosts: one group, of those hosts in order. For one that gives a count:
 // each group of like hosts that is large enough. With no group, the error says why.
 absl::StatusOr<std::vector<HostGroup>> FindGroups(const v1::JobSpec& spec, const std::string& user,

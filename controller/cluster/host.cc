@@ -53,6 +53,8 @@ v1::HostStatus Host::ToStatus() const {
   status.set_name(name);
   status.set_address(info.address());
   status.set_version(info.version());
+  status.set_driver_version(info.driver_version());
+  status.set_device_trouble(info.device_trouble());
   status.set_connected(connected);
   status.set_reason(WhyUnavailable());
   if (!WhyDrained(*this).empty()) status.set_state(v1::HostStatus::DRAINED);
@@ -61,7 +63,9 @@ v1::HostStatus Host::ToStatus() const {
     v1::HostStatus::Gpu& gpu = *status.add_gpus();
     const Lease* holder = HolderOf(device.id());
     gpu.set_id(device.id());
-    gpu.set_free(holder == nullptr);
+    gpu.set_model(device.model());
+    gpu.set_used_by_other(busy_gpus.contains(device.id()));
+    gpu.set_free(holder == nullptr && !gpu.used_by_other());
     gpu.set_job_id(holder == nullptr ? 0 : holder->job_id);
   }
   for (const auto& [id, lease] : leases) status.add_job_ids(lease.job_id);

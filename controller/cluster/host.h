@@ -38,6 +38,8 @@ struct Host {
   v1::HostInfo info;
   bool connected = false;
   bool lost = false;
+  // GPUs that processes other than Muster's are using.
+  std::set<std::string> busy_gpus;
   // By attempt id.
   std::map<std::string, Lease> leases;
 

@@ -7,7 +7,6 @@
 
 #include "common/address.h"
 #include "common/job_spec.h"
-#include "common/launchers/launcher.h"
 
 namespace muster {
 namespace {
@@ -29,17 +28,20 @@ std::string ControllerAddress(const std::vector<v1::JobHost>& placed, const Host
 v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> placed,
                          const Hosts& hosts) {
   const std::string controller = ControllerAddress(placed, hosts);
-  const bool once_a_host = FindLauncher(spec.launcher()).value_or(Launcher()).once_a_host;
   v1::AttemptRecord attempt;
   for (v1::JobHost& host : placed) {
     const int machine_rank = attempt.shares_size();
-    const std::string& address = hosts.at(host.name()).info.address();
+    const v1::HostInfo& info = hosts.at(host.name()).info;
+    const std::string& address = info.address();
     host.set_address(IsLoopback(address) && !controller.empty() ? controller : address);
     host.set_machine_rank(machine_rank);
     host.set_first_rank(WorldSize(attempt));
-    host.set_rank_count(
-        once_a_host ? 1 : WorkerCount(RanksOn(spec, machine_rank), host.gpu_ids_size()));
-    *attempt.add_shares()->mutable_host() = std::move(host);
+    const uint32_t workers = DemandOn(spec, machine_rank, info.devices_size()).workers;
+    host.set_rank_count(spec.launcher() == "host" ? 1 : workers);
+    v1::Share& share = *attempt.add_shares();
+    *share.mutable_host() = std::move(host);
+    share.set_workers(workers);
+    share.set_vendor(info.vendor());
   }
   attempt.set_master_addr(spec.master_addr().empty() ? attempt.shares(0).host().address()
                                                      : spec.master_addr());
@@ -68,7 +70,11 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
   }
   google::protobuf::util::FieldMaskUtil::MergeMessageTo(spec, all_but_hosts, {},
                                                         assignment.mutable_spec());
-  assignment.mutable_spec()->set_ranks_per_host(RanksOn(spec, machine_rank));
+  assignment.mutable_spec()->set_ranks_per_host(attempt.shares(machine_rank).workers());
+  assignment.set_vendor(attempt.shares(machine_rank).vendor());
+  if (spec.launcher() == "paddle") {
+    for (const v1::Share& share : attempt.shares()) *assignment.add_peers() = share.host();
+  }
   return assignment;
 }
 

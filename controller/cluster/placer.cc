@@ -15,11 +15,25 @@ namespace {
 
 // Equal for jobs that ask for the same.
 std::string RequestKey(const v1::JobSpec& spec, const std::string& user) {
-  std::string key = absl::StrCat(user, " ", spec.host_count(), " ", spec.ranks_per_host(), " ",
-                                 spec.master_port(), " ", spec.gpus().SerializeAsString());
+  std::string key =
+      absl::StrCat(user, " ", spec.host_count(), " ", spec.ranks_per_host(), " ", spec.slots(), " ",
+                   spec.launcher(), " ", spec.master_addr(), " ", spec.has_gpus() ? "gpus " : "",
+                   spec.master_port(), " ", spec.gpus().SerializeAsString());
   for (const v1::HostRequest& host : spec.hosts())
     absl::StrAppend(&key, " ", host.SerializeAsString());
   return key;
+}
+
+std::string DescribeUsers(const Host& host) {
+  std::set<uint64_t> jobs;
+  for (const auto& [id, lease] : host.leases) {
+    if (!lease.gpu_ids.empty()) jobs.insert(lease.job_id);
+  }
+  std::vector<std::string> users;
+  if (!jobs.empty())
+    users.push_back((jobs.size() == 1 ? "job " : "jobs ") + absl::StrJoin(jobs, ", "));
+  if (!host.busy_gpus.empty()) users.emplace_back("processes outside Muster");
+  return absl::StrJoin(users, " and ");
 }
 
 std::string DescribeAbsent(const HostGroup& group) {
@@ -70,9 +84,9 @@ std::string Placer::Explain(const v1::JobSpec& spec, const std::string& user) co
   return DescribeShortfall(offers, spec);
 }
 
-Placer::Offer Placer::OfferOf(const Host& host, const v1::GpuRequest& gpus, uint32_t port) const {
+Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t port) const {
   Offer offer{.host = &host};
-  const size_t wanted = GpuCount(gpus).value_or(host.info.devices_size());
+  const size_t wanted = demand.gpus;
   const auto consider = [&](const std::string& id) {
     if (host.HolderOf(id) != nullptr || claimed_.contains(std::pair(&host, id))) return;
     if (offer.gpu_ids.size() < wanted) {
@@ -81,9 +95,10 @@ Placer::Offer Placer::OfferOf(const Host& host, const v1::GpuRequest& gpus, uint
       ++offer.spare_gpus;
     }
   };
-  for (const std::string& id : gpus.ids().ids()) consider(id);
-  if (!gpus.has_ids()) {
-    for (const v1::Device& device : host.info.devices()) consider(device.id());
+  // One that another process is using goes only to a job that names it.
+  for (const std::string& id : demand.gpu_ids) consider(id);
+  for (const v1::Device& device : host.info.devices()) {
+    if (demand.gpu_ids.empty() && !host.busy_gpus.contains(device.id())) consider(device.id());
   }
   offer.missing_gpus = wanted - offer.gpu_ids.size();
   if (const auto lease = ports_.find({host.info.address(), port}); lease != ports_.end()) {
@@ -98,7 +113,8 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobSpec& spec,
   std::vector<Offer> offers;
   for (size_t i = 0; i < group.size(); ++i) {
     if (!group[i]->WhyUnavailable().empty()) continue;
-    offers.push_back(OfferOf(*group[i], GpusOn(spec, i), named && i > 0 ? 0 : spec.master_port()));
+    const Demand demand = DemandOn(spec, i, group[i]->info.devices_size());
+    offers.push_back(OfferOf(*group[i], demand, named && i > 0 ? 0 : spec.master_port()));
   }
   if (offers.size() < HostCount(spec)) return {};
   if (named) return offers;
@@ -135,13 +151,8 @@ std::string Placer::DescribeShortfall(const std::vector<Offer>& offers, const v1
   std::vector<std::string> lacks;
   for (const Offer& offer : offers) {
     if (offer.missing_gpus > 0) {
-      std::set<uint64_t> holders;
-      for (const auto& [id, lease] : offer.host->leases) {
-        if (!lease.gpu_ids.empty()) holders.insert(lease.job_id);
-      }
       lacks.push_back(absl::StrCat(Count(offer.missing_gpus, "GPU"), " on ", offer.host->name,
-                                   holders.size() == 1 ? " (in use by job " : " (in use by jobs ",
-                                   absl::StrJoin(holders, ", "), ")"));
+                                   " (in use by ", DescribeUsers(*offer.host), ")"));
     } else if (offer.port_holder) {
       lacks.push_back(absl::StrCat("port ", spec.master_port(), " on ", offer.host->name,
                                    " (in use by job ", *offer.port_holder, ")"));

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_set.h"
 
+#include "common/job_spec.h"
 #include "controller/cluster/fit.h"
 #include "controller/cluster/host.h"
 
@@ -42,7 +43,7 @@ class Placer {
     bool whole() const { return missing_gpus == 0 && !port_holder; }
   };
 
-  Offer OfferOf(const Host& host, const v1::GpuRequest& gpus, uint32_t port) const;
+  Offer OfferOf(const Host& host, const Demand& demand, uint32_t port) const;
   // The offers that come closest. Empty if too few of the hosts are available.
   std::vector<Offer> BestOffers(const v1::JobSpec& spec, const HostGroup& group) const;
   std::vector<Offer> BestOffers(const v1::JobSpec& spec,

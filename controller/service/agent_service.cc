@@ -18,6 +18,10 @@ absl::Status CheckHostInfo(const v1::HostInfo& info) {
   return CheckAddress(info.address());
 }
 
+void NoteClock(const v1::AgentMessage& message, Coordinator::Session& session) {
+  session.clock_skew = FromProto(message.time()) - absl::Now();
+}
+
 }  // namespace
 
 AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
@@ -34,6 +38,8 @@ AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coord
                                                ? Connect(caller, stream, *first.mutable_hello())
                                                : Invalid("the first message must be a hello");
                if (!status.ok()) stream.Finish(status);
+               if (Coordinator::Session* session = SessionOf(caller.name(), stream))
+                 NoteClock(first, *session);
              });
 }
 
@@ -109,7 +115,10 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
     if (session == nullptr) return;
     session->last_heard = coordinator_.Now();
     coordinator_.Change().OnMessage(name, message, session->last_heard);
-    if (message.has_heartbeat()) SendPulse(stream);
+    if (message.has_heartbeat()) {
+      NoteClock(message, *session);
+      SendPulse(stream);
+    }
     ReadNext(name, stream);
   });
 }

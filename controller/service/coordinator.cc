@@ -36,7 +36,8 @@ const v1::JobRecord* FindLive(const Cluster& cluster, const v1::JobRef& ref,
   }
   for (const auto& [id, job] : std::views::reverse(cluster.jobs())) {
     const v1::JobRecord& record = job.record();
-    if (record.user() == user && (ref.name().empty() || record.spec().name() == ref.name())) {
+    if (record.user() == user && !record.spec().unlisted() &&
+        (ref.name().empty() || record.spec().name() == ref.name())) {
       return &record;
     }
   }

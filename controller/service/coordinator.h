@@ -25,6 +25,7 @@ class Coordinator {
     AgentStream stream;
     std::string instance;
     absl::Time last_heard;
+    absl::Duration clock_skew;
   };
 
   Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout, StoredState stored);

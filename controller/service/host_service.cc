@@ -28,7 +28,12 @@ void RouteHostService(const Gate& gate, EventLoop& loop, Coordinator& coordinato
              [&](const Caller&, const auto& call, const v1::ListHostsRequest&) {
                v1::HostList list;
                for (const auto& [name, host] : coordinator.cluster().hosts()) {
-                 *list.add_hosts() = host.ToStatus();
+                 v1::HostStatus& status = *list.add_hosts() = host.ToStatus();
+                 if (const auto session = coordinator.sessions().find(name);
+                     session != coordinator.sessions().end()) {
+                   *status.mutable_clock_skew() =
+                       ToProto(absl::Trunc(session->second.clock_skew, absl::Milliseconds(1)));
+                 }
                }
                call.Reply(list);
              });

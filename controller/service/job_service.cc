@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/job_spec.h"
-#include "common/launchers/launcher.h"
 #include "common/signals.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -23,8 +22,17 @@ absl::Status Admit(v1::SubmitRequest& request) {
   if (request.request_id().size() > kMaxRequestIdBytes)
     return Invalid("the request id is too long");
   FillDefaults(*request.mutable_spec());
-  RETURN_IF_ERROR(CheckJobSpec(request.spec()));
-  return Annotate(FindLauncher(request.spec().launcher()).status(), "launcher");
+  return CheckJobSpec(request.spec());
+}
+
+absl::StatusOr<v1::PreviewReply> Preview(const Cluster& cluster, const Caller& caller,
+                                         v1::JobSpec spec) {
+  FillDefaults(spec);
+  RETURN_IF_ERROR(CheckJobSpec(spec));
+  ASSIGN_OR_RETURN(const auto assignments, cluster.Preview(caller.name(), std::move(spec)));
+  v1::PreviewReply reply;
+  reply.mutable_assignments()->Assign(assignments.begin(), assignments.end());
+  return reply;
 }
 
 }  // namespace
@@ -35,6 +43,10 @@ JobService::JobService(const Gate& gate, EventLoop& loop, Coordinator& coordinat
     gate.Route(method, Caller::USER, loop, handler);
   };
   route(rpc::kSubmit, std::bind_front(&JobService::Submit, this));
+  route(rpc::kPreview, [this](const Caller& caller, const auto& call, const v1::JobSpec& spec) {
+    const absl::StatusOr<v1::PreviewReply> reply = Preview(coordinator_.cluster(), caller, spec);
+    reply.ok() ? call.Reply(*reply) : call.Finish(reply.status());
+  });
   route(rpc::kGetJob, [this](const Caller& caller, const StatusCall& call, const v1::JobRef& ref) {
     Get(caller, call, ref, /*watch=*/false);
   });
@@ -101,8 +113,9 @@ void JobService::List(const Caller& caller,
                                  }
                                  std::map<uint64_t, const v1::JobRecord*> jobs;
                                  for (const v1::JobRecord& job : *stored) jobs[job.id()] = &job;
-                                 for (const auto& [id, job] : coordinator_.cluster().jobs())
-                                   jobs[id] = &job.record();
+                                 for (const auto& [id, job] : coordinator_.cluster().jobs()) {
+                                   if (!job.record().spec().unlisted()) jobs[id] = &job.record();
+                                 }
                                  size_t ended = std::ranges::count_if(jobs, [](const auto& entry) {
                                    return HasEnded(entry.second->state());
                                  });
@@ -159,7 +172,8 @@ void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
     std::vector<std::string> active;
     for (const auto& [id, job] : coordinator_.cluster().jobs()) {
       const std::string& name = job.record().spec().name();
-      if (job.ended() || job.record().user() != caller.name()) continue;
+      if (job.ended() || job.record().user() != caller.name() || job.record().spec().unlisted())
+        continue;
       if (!ref.name().empty() && name != ref.name()) continue;
       active.push_back(absl::StrCat(id, " (", name, ")"));
       ref.set_id(id);

@@ -14,7 +14,8 @@ constexpr uint64_t kSchemaVersion = 1;
 
 constexpr std::array kSchema = {
     "CREATE TABLE jobs (id INTEGER PRIMARY KEY, user TEXT NOT NULL, name TEXT NOT NULL, "
-    "request_id TEXT NOT NULL, active INTEGER NOT NULL, record BLOB NOT NULL)",
+    "request_id TEXT NOT NULL, listed INTEGER NOT NULL, active INTEGER NOT NULL, "
+    "record BLOB NOT NULL)",
     "CREATE INDEX jobs_by_user ON jobs (user, id)",
     "CREATE INDEX jobs_by_name ON jobs (user, name, id)",
     "CREATE INDEX jobs_by_activity ON jobs (active, id)",
@@ -73,11 +74,12 @@ absl::StatusOr<std::vector<v1::CredentialRecord>> Database::LoadCredentials() {
 absl::Status Database::Write(const Changes& changes) {
   return sqlite_.Transact([&] {
     for (const auto& [id, job] : changes.jobs) {
+      const uint64_t listed = job.spec().unlisted() ? 0 : 1;
       const uint64_t active = HasEnded(job.state()) ? 0 : 1;
       RETURN_IF_ERROR(sqlite_.Run(
-          "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?) "
+          "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?) "
           "ON CONFLICT (id) DO UPDATE SET active = excluded.active, record = excluded.record",
-          {id, job.user(), job.spec().name(), job.request_id(), active,
+          {id, job.user(), job.spec().name(), job.request_id(), listed, active,
            Sqlite::Blob{job.SerializeAsString()}}));
     }
     RETURN_IF_ERROR(WriteKeyed("hosts", changes.hosts));
@@ -95,16 +97,16 @@ absl::StatusOr<std::vector<v1::JobRecord>> Database::LatestJob(const std::string
                                                                const std::string& name) {
   if (name.empty()) {
     return Select<v1::JobRecord>(
-        "SELECT id, record FROM jobs WHERE user = ? ORDER BY id DESC LIMIT 1", {user});
+        "SELECT id, record FROM jobs WHERE listed AND user = ? ORDER BY id DESC LIMIT 1", {user});
   }
   return Select<v1::JobRecord>(
-      "SELECT id, record FROM jobs WHERE user = ? AND name = ? ORDER BY id DESC LIMIT 1",
+      "SELECT id, record FROM jobs WHERE listed AND user = ? AND name = ? ORDER BY id DESC LIMIT 1",
       {user, name});
 }
 
 absl::StatusOr<std::vector<v1::JobRecord>> Database::EndedJobs(uint64_t limit) {
   return Select<v1::JobRecord>(
-      "SELECT id, record FROM jobs WHERE active = 0 ORDER BY id DESC LIMIT ?", {limit});
+      "SELECT id, record FROM jobs WHERE listed AND active = 0 ORDER BY id DESC LIMIT ?", {limit});
 }
 
 // The query gives a key for messages, and then the record.

@@ -15,6 +15,7 @@ using Arguments = std::vector<std::string>;
 using ExitStatus = absl::StatusOr<int>;
 
 ExitStatus CancelCommand(Flags& flags, const Arguments& arguments);
+ExitStatus CheckCommand(Flags& flags, const Arguments& arguments);
 ExitStatus DownCommand(Flags& flags, const Arguments& arguments);
 ExitStatus HostsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus JobsCommand(Flags& flags, const Arguments& arguments);
@@ -29,6 +30,7 @@ ExitStatus WaitCommand(Flags& flags, const Arguments& arguments);
 
 inline constexpr char kJobHelp[] = "An id or a name (default: your latest job)";
 inline constexpr char kActiveJobHelp[] = "An id or a name (default: your one active job)";
+inline constexpr char kDryRunHelp[] = "Print what each host would run, and start nothing";
 inline constexpr char kJsonHelp[] = "Print JSON, for programs";
 
 }  // namespace muster

@@ -2,12 +2,21 @@
 
 #include "absl/strings/str_join.h"
 
+#include "common/text.h"
 #include "ctl/client.h"
 #include "ctl/commands/commands.h"
+#include "ctl/gpu_summary.h"
 #include "ctl/terminal.h"
 
 namespace muster {
 namespace {
+
+std::string Remark(const v1::HostStatus& host) {
+  std::vector<std::string> remarks = {host.reason(), Printable(host.device_trouble()),
+                                      UsedByOthers(host)};
+  std::erase(remarks, "");
+  return absl::StrJoin(remarks, "; ");
+}
 
 Row RowOf(const v1::HostStatus& host) {
   Style style = host.reason().empty() ? Style::kGreen : Style::kYellow;
@@ -16,9 +25,10 @@ Row RowOf(const v1::HostStatus& host) {
   return {{host.name()},
           {.text = v1::HostStatus::State_Name(host.state()), .style = style},
           {host.address()},
+          {DescribeModels(host)},
           {host.gpus().empty() ? "-" : absl::StrCat(free, "/", host.gpus_size())},
           {host.job_ids().empty() ? "-" : absl::StrJoin(host.job_ids(), ",")},
-          {host.reason()}};
+          {Remark(host)}};
 }
 
 }  // namespace
@@ -34,7 +44,8 @@ ExitStatus HostsCommand(Flags& flags, const Arguments& arguments) {
     PrintJson(list);
     return 0;
   }
-  std::vector<Row> rows = {{{"NAME"}, {"STATE"}, {"ADDRESS"}, {"FREE GPUS"}, {"JOBS"}, {"REMARK"}}};
+  std::vector<Row> rows = {
+      {{"NAME"}, {"STATE"}, {"ADDRESS"}, {"GPUS"}, {"FREE"}, {"JOBS"}, {"REMARK"}}};
   for (const v1::HostStatus& host : list.hosts()) rows.push_back(RowOf(host));
   PrintTable(rows);
   if (list.hosts().empty()) Say("No host has joined yet. Start muster-agent on each.");

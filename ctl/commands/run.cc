@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "ctl/commands/commands.h"
+#include "ctl/dry_run.h"
 #include "ctl/job_report.h"
 #include "ctl/logs/show_logs.h"
 #include "ctl/rehearsal.h"
@@ -15,6 +16,14 @@ namespace {
 
 constexpr int kInterruptedExitCode = 130;
 
+sigset_t Interrupts() {
+  sigset_t interrupts;
+  sigemptyset(&interrupts);
+  sigaddset(&interrupts, SIGINT);
+  sigaddset(&interrupts, SIGTERM);
+  return interrupts;
+}
+
 void Cancel(const ClientConfig& config, uint64_t id, bool now) {
   v1::CancelRequest request;
   *request.mutable_job() = JobWithId(id);
@@ -24,8 +33,9 @@ void Cancel(const ClientConfig& config, uint64_t id, bool now) {
 }
 
 // On threads of their own, since the main one may be stuck writing to a pager.
-void CancelOnInterrupt(const sigset_t& interrupts, const ClientConfig& config, uint64_t id) {
+void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
   std::thread([=] {
+    const sigset_t interrupts = Interrupts();
     int signal = 0;
     for (const bool now : {false, true}) {
       sigwait(&interrupts, &signal);
@@ -40,14 +50,8 @@ void CancelOnInterrupt(const sigset_t& interrupts, const ClientConfig& config, u
 
 ExitStatus RunJob(Client& client, const v1::JobSpec& spec, const LogQuery& query,
                   bool logs_are_kept) {
-  // Held from before the submit, so that no job is left running by an early Ctrl-C.
-  sigset_t interrupts;
-  sigemptyset(&interrupts);
-  sigaddset(&interrupts, SIGINT);
-  sigaddset(&interrupts, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &interrupts, nullptr);
   ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
-  CancelOnInterrupt(interrupts, client.config(), id);
+  CancelOnInterrupt(client.config(), id);
   Say("job ", id, " submitted");
 
   ASSIGN_OR_RETURN(
@@ -66,22 +70,32 @@ ExitStatus RunJob(Client& client, const v1::JobSpec& spec, const LogQuery& query
 ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
   Submission submission;
   bool local = false;
+  bool dry_run = false;
   LogQuery query{.follow = true};
   flags.AddSwitch("--local", local, "Rehearse the job on a private cluster on this machine");
+  flags.AddSwitch("--dry-run", dry_run, kDryRunHelp);
   flags.Add("--log-dir", "DIR", Into(query.folder), "Also write one file a rank there");
   flags.AddSwitch("-t,--timestamps", query.lines.timestamps, "Start each line with its time");
   if (const auto exit_code = submission.Parse(flags, arguments)) return *exit_code;
 
   ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
-  if (!query.folder.empty()) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
-  if (!local) {
-    ASSIGN_OR_RETURN(Client client, Client::Open());
-    return RunJob(client, spec, query, /*logs_are_kept=*/true);
+  if (!query.folder.empty() && !dry_run) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
+  // Held from before any thread starts, and before the submit, so that no Ctrl-C can leave the job
+  // running.
+  const sigset_t interrupts = Interrupts();
+  pthread_sigmask(SIG_BLOCK, &interrupts, nullptr);
+  std::optional<Rehearsal> rehearsal;
+  if (local) {
+    ASSIGN_OR_RETURN(rehearsal, Rehearsal::Start(spec));
   }
-  ASSIGN_OR_RETURN(Rehearsal rehearsal, Rehearsal::Start(spec));
-  Client client(rehearsal.config());
-  ExitStatus exit_status = RunJob(client, spec, query, /*logs_are_kept=*/false);
-  rehearsal.End();
+  ASSIGN_OR_RETURN(Client client, rehearsal ? Client(rehearsal->config()) : Client::Open());
+  ExitStatus exit_status = 0;
+  if (!dry_run) {
+    exit_status = RunJob(client, spec, query, /*logs_are_kept=*/!local);
+  } else if (absl::Status printed = PrintDryRun(client, spec); !printed.ok()) {
+    exit_status = std::move(printed);
+  }
+  if (rehearsal) rehearsal->End();
   return exit_status;
 }
 

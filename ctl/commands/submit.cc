@@ -1,4 +1,5 @@
 #include "ctl/commands/commands.h"
+#include "ctl/dry_run.h"
 #include "ctl/submission.h"
 #include "ctl/terminal.h"
 
@@ -6,12 +7,18 @@ namespace muster {
 
 ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments) {
   Submission submission;
+  bool dry_run = false;
   bool json = false;
+  flags.AddSwitch("--dry-run", dry_run, kDryRunHelp);
   flags.AddSwitch("--json", json, "Print the new job's status as JSON, in place of its id");
   if (const auto exit_code = submission.Parse(flags, arguments)) return *exit_code;
 
   ASSIGN_OR_RETURN(const v1::JobSpec spec, submission.Load());
   ASSIGN_OR_RETURN(Client client, Client::Open());
+  if (dry_run) {
+    RETURN_IF_ERROR(PrintDryRun(client, spec));
+    return 0;
+  }
   ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
   if (!json) {
     Print(absl::StrCat(id, "\n"));

@@ -33,7 +33,7 @@ absl::Status CheckConfigIsFree() {
 
 ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   size_t count = 0;
-  std::vector<std::string> devices;
+  std::optional<std::vector<std::string>> devices;
   std::string folder;
   flags.Add(
       "--local", "N",
@@ -44,14 +44,19 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
       "--devices", "IDS",
       Into(devices,
            [](const std::string& text) { return absl::StatusOr<Arguments>(SplitList(text)); }),
-      "The GPUs that each agent declares, such as 0,1");
+      "The GPUs that each agent declares, such as 0,1 (default: a share of those here)");
   flags.Add("--state-dir", "DIR", Into(folder), "A new folder for the cluster's jobs and logs");
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
 
   RETURN_IF_ERROR(CheckConfigIsFree());
   folder = AbsolutePath(folder.empty() ? DefaultFolder() : folder);
   std::vector<LocalHost> hosts = NumberedHosts(count);
-  for (LocalHost& host : hosts) host.devices = devices;
+  if (devices) {
+    for (LocalHost& host : hosts) host.devices = *devices;
+  } else {
+    ASSIGN_OR_RETURN(const std::vector<std::string> gpus, FindLocalGpus());
+    ShareGpus(gpus, hosts);
+  }
   ASSIGN_OR_RETURN(const ClientConfig config, StartLocalCluster(folder, hosts));
   absl::Status saved = MakeFolder(ParentFolder(ConfigPath()));
   saved.Update(ReplaceFile(ConfigPath(), FormatClientConfig(config), Sync::kNo));

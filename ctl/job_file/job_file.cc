@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
@@ -14,6 +13,8 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "common/text_file.h"
+#include "ctl/launchers/launch_line.h"
+#include "ctl/launchers/resolve.h"
 
 namespace muster {
 namespace {
@@ -37,6 +38,7 @@ absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
   for (const auto& [name, value] : root->entries) {
     const absl::StatusOr<const JobKey*> key = FindJobKey(name->text);
     RETURN_IF_ERROR(Annotate(key.status(), name->place));
+    if (value->is_null) continue;
     for (const Setting& earlier : settings) {
       if (name->text != earlier.key->rival) continue;
       return name->Error(name->text, " stands in place of ", earlier.key->name, "; keep one");
@@ -56,7 +58,7 @@ absl::Status ApplySet(const std::string& set, std::vector<Setting>& settings) {
   std::erase_if(settings, [&](const Setting& setting) {
     return setting.key == *key || parts.first == setting.key->rival;
   });
-  settings.push_back({.key = *key, .place = "--set", .value = value});
+  if (!value->is_null) settings.push_back({.key = *key, .place = "--set", .value = value});
   return absl::OkStatus();
 }
 
@@ -72,14 +74,29 @@ absl::Status ApplyVariables(const std::vector<std::string>& variables, JobDraft&
 }
 
 void AddArguments(const std::vector<std::string>& arguments, v1::Command& command) {
+  std::string quoted;
   for (const std::string& argument : arguments) {
-    if (command.has_argv()) {
-      command.mutable_argv()->add_words(argument);
-    } else {
-      command.set_shell(absl::StrCat(absl::StripTrailingAsciiWhitespace(command.shell()), " ",
-                                     ShellQuote(argument)));
-    }
+    if (command.has_argv()) command.mutable_argv()->add_words(argument);
+    absl::StrAppend(&quoted, " ", ShellQuote(argument));
   }
+  if (command.has_argv()) return;
+  // Before any pipe, redirection or comment.
+  command.mutable_shell()->insert(ParseLaunchLine(command.shell()).arguments_end, quoted);
+}
+
+// Of the key that an error's message starts with.
+std::string PlaceOf(const absl::Status& error, const std::vector<Setting>& settings,
+                    const std::string& path) {
+  const auto at_fault = std::ranges::find_if(settings, [&](const Setting& setting) {
+    return absl::StartsWith(error.message(), absl::StrCat(setting.key->name, ":"));
+  });
+  return at_fault == settings.end() ? path : at_fault->place;
+}
+
+absl::Status Complete(JobDraft& draft) {
+  RETURN_IF_ERROR(Annotate(ResolveLaunch(draft), "command"));
+  FillDefaults(draft.spec);
+  return CheckJobSpec(draft.spec);
 }
 
 void Inherit(JobDraft& draft) {
@@ -128,14 +145,8 @@ absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides
   RETURN_IF_ERROR(ApplyVariables(overrides.variables, draft));
   AddArguments(overrides.arguments, *draft.spec.mutable_command());
 
-  v1::JobSpec with_defaults = draft.spec;
-  FillDefaults(with_defaults);
-  const absl::Status checked = CheckJobSpec(with_defaults);
-  // Its message starts with the key at fault.
-  const auto at_fault = std::ranges::find_if(settings, [&](const Setting& setting) {
-    return absl::StartsWith(checked.message(), absl::StrCat(setting.key->name, ":"));
-  });
-  RETURN_IF_ERROR(Annotate(checked, at_fault == settings.end() ? path : at_fault->place));
+  const absl::Status completed = Complete(draft);
+  RETURN_IF_ERROR(Annotate(completed, PlaceOf(completed, settings, path)));
   return draft;
 }
 

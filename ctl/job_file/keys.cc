@@ -7,15 +7,17 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 
+#include "common/account.h"
 #include "common/address.h"
 #include "common/files.h"
 #include "common/job_spec.h"
-#include "common/launchers/launcher.h"
 #include "common/signals.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/times.h"
+#include "ctl/job_file/hostfile.h"
 #include "ctl/job_file/hosts_key.h"
 #include "ctl/job_file/values.h"
 
@@ -54,7 +56,8 @@ absl::Status ReadNumber(const YamlNode& value, JobDraft& draft) {
 absl::Status ReadLauncher(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::string name, ReadText(value));
   draft.spec.set_launcher(absl::AsciiStrToLower(name));
-  return FindLauncher(draft.spec.launcher()).status();
+  if (draft.spec.launcher() == "auto") draft.spec.clear_launcher();
+  return CheckLauncher(draft.spec.launcher());
 }
 
 // `~` is left for each host to expand.
@@ -72,6 +75,33 @@ absl::Status ReadWorkdir(const YamlNode& value, JobDraft& draft) {
   return absl::OkStatus();
 }
 
+absl::Status ReadHostfileKey(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(std::string path, ReadHostPath(value, draft));
+  if (path.starts_with('~')) path.replace(0, 1, HomeFolder());
+  ASSIGN_OR_RETURN(const std::vector<v1::HostRequest> hosts, ReadHostfile(path));
+  draft.spec.mutable_hosts()->Assign(hosts.begin(), hosts.end());
+  return absl::OkStatus();
+}
+
+absl::Status ReadVenv(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string path, ReadHostPath(value, draft));
+  draft.spec.set_venv(std::string(absl::StripSuffix(path, "/bin/activate")));
+  return absl::OkStatus();
+}
+
+absl::Status ReadConda(const YamlNode& value, JobDraft& draft) {
+  const bool is_prefix = absl::StrContains(value.text, '/');
+  ASSIGN_OR_RETURN(*draft.spec.mutable_conda(),
+                   is_prefix ? ReadHostPath(value, draft) : ReadText(value));
+  return absl::OkStatus();
+}
+
+absl::Status ReadPrecheck(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> commands, ReadTexts(value));
+  draft.spec.mutable_precheck()->Assign(commands.begin(), commands.end());
+  return absl::OkStatus();
+}
+
 absl::Status ReadSetup(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::vector<std::string> lines, ReadTexts(value));
   draft.spec.set_setup(absl::StrJoin(lines, "\n"));
@@ -83,7 +113,7 @@ absl::Status ReadEnv(const YamlNode& value, JobDraft& draft) {
     return Invalid("expected a map, such as {NCCL_DEBUG: INFO}");
   }
   for (const auto& [name, text] : value.entries) {
-    const bool given = text->kind != YamlNode::Kind::kEmpty;
+    const bool given = text->kind != YamlNode::Kind::kEmpty && !text->is_null;
     if (given) RETURN_IF_ERROR(Annotate(ReadText(*text).status(), Printable(name->text)));
     RETURN_IF_ERROR(SetJobVariable(name->text, given ? &text->text : nullptr, draft));
   }
@@ -127,7 +157,12 @@ constexpr auto kKeys = std::to_array<JobKey>({
     {.name = "name", .read = ReadName, .known_as = "job job_name"},
     {.name = "hosts",
      .read = ReadHostsKey,
-     .known_as = "nodes num_nodes nnodes machines num_machines num_hosts nodelist"},
+     .known_as = "nodes num_nodes nnodes machines num_machines num_hosts nodelist",
+     .rival = "hostfile"},
+    {.name = "hostfile",
+     .read = ReadHostfileKey,
+     .known_as = "machinefile nodefile",
+     .rival = "hosts"},
     {.name = "gpus",
      .read = ReadGpus<ReadGpuCount>,
      .known_as = "num_gpus gpus_per_node gpus_per_host accelerators",
@@ -142,6 +177,9 @@ constexpr auto kKeys = std::to_array<JobKey>({
     {.name = "launcher", .read = ReadLauncher},
     {.name = "workdir", .read = ReadWorkdir, .known_as = "cwd chdir working_dir working_directory"},
     {.name = "setup", .read = ReadSetup, .known_as = "before_script prolog"},
+    {.name = "venv", .read = ReadVenv, .known_as = "virtualenv", .rival = "conda"},
+    {.name = "conda", .read = ReadConda, .known_as = "conda_env mamba", .rival = "venv"},
+    {.name = "precheck", .read = ReadPrecheck, .known_as = "check checks preflight"},
     {.name = "env", .read = ReadEnv, .known_as = "environment env_vars variables"},
     {.name = "master_addr", .read = ReadMasterAddr, .known_as = "master master_ip main_process_ip"},
     {.name = "master_port",

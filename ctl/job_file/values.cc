@@ -5,6 +5,7 @@
 #include "common/job_spec.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "ctl/launchers/launch_line.h"
 
 namespace muster {
 
@@ -65,7 +66,7 @@ absl::StatusOr<v1::Command> ReadCommand(const YamlNode& node) {
   if (node.kind == Kind::kList) {
     command.mutable_argv()->mutable_words()->Assign(words.begin(), words.end());
   } else {
-    command.set_shell(words[0]);
+    command.set_shell(MendFoldedLines(words[0]));
   }
   RETURN_IF_ERROR(CheckCommand(command));
   return command;

@@ -105,7 +105,7 @@ def test_ranks_that_finish_early_are_no_failure(cluster, ctl):
 
 
 def test_a_successful_job_leaves_no_daemon_behind(cluster, ctl):
-    ctl.run("setsid sleep 600 &", hosts=2, setup="(setsid sleep 600 &)")
+    ctl.run("setsid sleep 600 & true", hosts=2, setup="(setsid sleep 600 &)")
     assert cluster.job_processes() == []
 
 

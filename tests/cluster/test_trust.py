@@ -20,7 +20,10 @@ def every_rpc():
 def call(cluster, method, secret):
     """As a client generated from the protos would, with an empty request."""
     trust = grpc.ssl_channel_credentials((cluster.controller.state / "tls/ca.pem").read_bytes())
-    options = [("grpc.ssl_target_name_override", "muster-controller"), ("grpc.enable_http_proxy", 0)]
+    options = [
+        ("grpc.ssl_target_name_override", "muster-controller"),
+        ("grpc.enable_http_proxy", 0),
+    ]
     metadata = [] if secret is None else [("authorization", f"Bearer {secret}")]
     with grpc.secure_channel(cluster.address, trust, options) as channel:
         return list(channel.unary_stream(method)(b"", metadata=metadata, timeout=60))
@@ -43,7 +46,9 @@ def with_wrong_secret(path, copy):
 
 def test_every_rpc_refuses_a_wrong_secret_or_none(cluster):
     cluster.ctl.run("echo private", gpus=0)
-    assert b"127.0.0.1" in call(cluster, "/muster.v1.Control/ListHosts", secret_in(cluster.config))[0]
+    assert (
+        b"127.0.0.1" in call(cluster, "/muster.v1.Control/ListHosts", secret_in(cluster.config))[0]
+    )
     methods = list(every_rpc())
     assert len(methods) > 10
     for method in methods:

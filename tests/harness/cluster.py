@@ -56,7 +56,9 @@ class Cluster:
         for name in names:
             machine = self.network and (self.network.machines.get(name) or self.network.add(name))
             devices = [] if gpus is None else ["--devices", ",".join(map(str, range(gpus)))]
-            self.agent(name, "--allow-root", *devices, *flags, machine=machine, env=env).start(False)
+            self.agent(name, "--allow-root", *devices, *flags, machine=machine, env=env).start(
+                False
+            )
         for name in names:
             self.agents[name].wait_until_ready()
         return self
@@ -72,9 +74,11 @@ class Cluster:
         return found
 
     def keepers(self, host=None):
-        return processes.mentioning(f"{self.folder}/{host}/attempts/") if host else [
-            pid for name in self.agents for pid in self.keepers(name)
-        ]
+        return (
+            processes.mentioning(f"{self.folder}/{host}/attempts/")
+            if host
+            else [pid for name in self.agents for pid in self.keepers(name)]
+        )
 
     def close(self):
         self.ctl.close()

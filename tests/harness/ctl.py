@@ -78,7 +78,11 @@ class Ctl:
         return path
 
     def job_file(self, command, **keys):
-        return self.write("job.yaml", json.dumps({"command": command, **keys}, default=str))
+        keys = {"command": command, "launcher": "torch", **keys}
+        if "setup" in keys:
+            # So that the login shell does not run the profile of whoever runs the tests.
+            keys["env"] = {"HOME": self.folder, **keys.get("env", {})}
+        return self.write("job.yaml", json.dumps(keys, default=str, ensure_ascii=False))
 
     def submit(self, command, **keys):
         return self("submit", self.job_file(command, **keys)).stdout.strip()

@@ -1,0 +1,55 @@
+#include "agent/devices/busy_monitor.h"
+
+#include <utility>
+
+#include "absl/strings/numbers.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kInterval = absl::Seconds(2);
+
+}  // namespace
+
+BusyMonitor::BusyMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info,
+                         const Attempts& attempts, Machine& machine)
+    : loop_(loop),
+      nvml_(nvml),
+      info_(info),
+      attempts_(attempts),
+      machine_(machine),
+      next_look_(loop, [this] { Look(); }) {
+  if (nvml.gpus().empty()) return;
+  driver_loop_.RunInBackground();
+  Report(FindBusy(attempts_.GpusInUse()));
+}
+
+std::set<std::string> BusyMonitor::FindBusy(const std::set<std::string>& skipped) const {
+  std::set<std::string> busy;
+  for (const v1::Device& device : info_.devices()) {
+    if (size_t index = 0; !skipped.contains(device.id()) && absl::SimpleAtoi(device.id(), &index) &&
+                          nvml_.HasProcesses(index)) {
+      busy.insert(device.id());
+    }
+  }
+  return busy;
+}
+
+void BusyMonitor::Look() {
+  driver_loop_.Post([this, skipped = attempts_.GpusInUse()] {
+    loop_.Post([this, busy = FindBusy(skipped)] { Report(busy); });
+  });
+}
+
+void BusyMonitor::Report(std::set<std::string> busy) {
+  next_look_.After(kInterval);
+  // A job may have started on it while the driver was being asked.
+  for (const std::string& id : attempts_.GpusInUse()) busy.erase(id);
+  if (busy == reported_) return;
+  reported_ = std::move(busy);
+  v1::AgentMessage message;
+  message.mutable_busy()->mutable_ids()->Assign(reported_.begin(), reported_.end());
+  machine_.TellController(message);
+}
+
+}  // namespace muster

@@ -1,0 +1,36 @@
+// Tells the controller which GPUs processes outside Muster are using.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "agent/attempts.h"
+#include "agent/devices/nvml.h"
+#include "common/event_loop.h"
+
+namespace muster {
+
+// It asks the driver on a thread of its own, and never about a GPU that a job has. It belongs to
+// the loop of `attempts`, and must not be destroyed.
+class BusyMonitor {
+ public:
+  // Takes the first look at once, so that the result is in the host's first hello.
+  BusyMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info, const Attempts& attempts,
+              Machine& machine);
+
+ private:
+  std::set<std::string> FindBusy(const std::set<std::string>& skipped) const;
+  void Look();
+  void Report(std::set<std::string> busy);
+
+  EventLoop& loop_;
+  const Nvml& nvml_;
+  const v1::HostInfo& info_;
+  const Attempts& attempts_;
+  Machine& machine_;
+  EventLoop driver_loop_;
+  Event next_look_;
+  std::set<std::string> reported_;
+};
+
+}  // namespace muster

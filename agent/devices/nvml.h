@@ -1,0 +1,44 @@
+// NVIDIA's management library, loaded at run time so that one binary serves hosts without it too.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace muster {
+
+// Thread-safe once loaded. The library is never unloaded.
+class Nvml {
+ public:
+  struct Gpu {
+    void* handle = nullptr;
+    std::string model;
+    std::string uuid;
+    // Domain, bus and device, as one number that sorts as CUDA_DEVICE_ORDER=PCI_BUS_ID does.
+    unsigned long long pci_address = 0;
+  };
+
+  // With no library there are no GPUs, and that is no trouble.
+  static Nvml Load();
+
+  // The usable ones, in PCI order. A GPU's place here is its number to CUDA.
+  const std::vector<Gpu>& gpus() const { return gpus_; }
+  const std::string& driver_version() const { return driver_version_; }
+  const std::string& trouble() const { return trouble_; }
+
+  // This may block for long on a GPU that has failed.
+  bool HasProcesses(size_t gpu) const;
+
+ private:
+  // Returns NVML's result. A function that this driver lacks is "not found".
+  template <typename... Arguments>
+  int Call(const char* function, Arguments... arguments) const;
+  void AddGpu(unsigned index);
+
+  void* library_ = nullptr;
+  std::vector<Gpu> gpus_;
+  std::string driver_version_;
+  std::string trouble_;
+};
+
+}  // namespace muster

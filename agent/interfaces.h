@@ -1,0 +1,26 @@
+// Which network interface a job's collectives use. Left alone, Gloo takes whatever the host's name
+// resolves to, often 127.0.1.1, and NCCL the first that it likes, which may lead nowhere.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/agent.pb.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+// One for each address.
+struct Interface {
+  std::string name;
+  std::string address;
+};
+
+std::vector<Interface> ListInterfaces();
+
+// Makes the one with the host's address the default, and notes any that the job names and the host
+// lacks.
+void ChooseInterfaces(const v1::Assignment& assignment, const std::vector<Interface>& interfaces,
+                      v1::Plan& plan);
+
+}  // namespace muster

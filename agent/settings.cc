@@ -1,0 +1,57 @@
+#include "agent/settings.h"
+
+#include "common/flags.h"
+#include "common/job_spec.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+absl::Status AddDevices(const std::string& list, AgentSettings& settings) {
+  std::vector<std::string>& devices =
+      settings.devices ? *settings.devices : settings.devices.emplace();
+  for (const std::string& id : SplitList(list)) {
+    if (id != "none") devices.push_back(id);
+  }
+  v1::GpuRequest gpus;
+  gpus.mutable_ids()->mutable_ids()->Assign(devices.begin(), devices.end());
+  return CheckGpuRequest(gpus);
+}
+
+}  // namespace
+
+std::optional<int> ParseAgentFlags(const std::vector<std::string>& arguments,
+                                   AgentSettings& settings) {
+  Flags flags("muster-agent", "Starts and watches the workers of one host in a Muster cluster.");
+  flags.Add("--state-dir", "DIR", Into(settings.state_folder),
+            "Where to keep this host's identity and unsent output (required)");
+  flags.Add(
+      "--controller", "ADDRESS:PORT",
+      Into(settings.controller,
+           [](const std::string& text) { return ParseEndpoint(text, kDefaultControllerPort); }),
+      "Where the controller listens (required)");
+  flags.Add("--token-file", "FILE", Into(settings.token_file),
+            "A copy of join-token from the controller's state folder (required)");
+  flags.Add(
+      "--name", "NAME",
+      [&](const std::string& name) { return CheckHostName(settings.name = name); },
+      "What jobs call this host (default: its host name, up to the first dot)");
+  flags.Add(
+      "--address", "IP",
+      [&](const std::string& address) { return CheckAddress(settings.address = address); },
+      "Where other hosts reach this one (default: as the controller sees it)");
+  flags.AddRepeated(
+      "--devices", "IDS", [&](const std::string& list) { return AddDevices(list, settings); },
+      "This host's GPUs, such as 0,1,2,3 or none (default: those found)");
+  flags.AddSwitch("--allow-root", settings.allow_root, "Run jobs that root submits");
+  flags.Add("--spool-limit", "SIZE", Into(settings.spool_limit_bytes, ParseSize),
+            "Most unsent output to keep for one job (default: 1GiB)");
+  flags.AddSwitch("--list-devices", settings.list_devices, "Print the GPUs found, and exit");
+  flags.AddConfigFile();
+  for (const char* name : {"--state-dir", "--controller", "--token-file"}) {
+    flags.RequireUnless(settings.list_devices, name);
+  }
+  return flags.Parse(arguments);
+}
+
+}  // namespace muster

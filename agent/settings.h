@@ -1,0 +1,30 @@
+// muster-agent's flags.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/address.h"
+
+namespace muster {
+
+struct AgentSettings {
+  std::string state_folder;
+  Endpoint controller;
+  std::string token_file;
+  std::string name;
+  std::string address;
+  // Unset to have them discovered.
+  std::optional<std::vector<std::string>> devices;
+  bool allow_root = false;
+  uint64_t spool_limit_bytes = uint64_t{1} << 30;
+  bool list_devices = false;
+};
+
+// Returns as Flags::Parse does.
+std::optional<int> ParseAgentFlags(const std::vector<std::string>& arguments,
+                                   AgentSettings& settings);
+
+}  // namespace muster

@@ -1,0 +1,77 @@
+#include "ctl/job_file/hostfile.h"
+
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+#include "common/host_ranges.h"
+#include "common/job_spec.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/text_file.h"
+
+namespace muster {
+namespace {
+
+// What stands after the host: nothing, ":8" or "slots=8".
+absl::StatusOr<uint32_t> ParseSlots(absl::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  absl::string_view rest = lower;
+  if (rest.empty()) return 0;
+  if (!absl::ConsumePrefix(&rest, ":")) {
+    const bool named = absl::ConsumePrefix(&rest, "slots");
+    rest = absl::StripLeadingAsciiWhitespace(rest);
+    if (!named || !absl::ConsumePrefix(&rest, "="))
+      return Invalid("expected HOST, HOST slots=N or HOST:N");
+  }
+  return ParseNumber(absl::StripAsciiWhitespace(rest), 1, kMaxRanksPerHost);
+}
+
+absl::Status ParseLine(absl::string_view line, int number, std::map<std::string, int>& first_lines,
+                       std::vector<v1::HostRequest>& hosts) {
+  absl::string_view name = line.substr(0, line.find_first_of(" \t:"));
+  ASSIGN_OR_RETURN(const uint32_t slots, ParseSlots(line.substr(name.size())));
+  name.remove_prefix(name.rfind('@') + 1);
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandHosts(name));
+  if (names.empty()) return Invalid("the host's name is missing");
+  for (const std::string& host : names) {
+    if (const auto [first, added] = first_lines.emplace(host, number); !added) {
+      return Invalid(host, " is already on line ", first->second, "; list it once, with slots=N");
+    }
+    hosts.emplace_back().set_name(host);
+    hosts.back().set_slots(slots);
+  }
+  return hosts.size() > kMaxHosts ? Invalid("more than the limit of 16,384 hosts")
+                                  : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::HostRequest>> ParseHostfile(absl::string_view text,
+                                                           absl::string_view origin) {
+  // Text copied from a web page may have no-break spaces.
+  const std::string plain = absl::StrReplaceAll(text, {{"\u00A0", " "}});
+  std::vector<v1::HostRequest> hosts;
+  std::map<std::string, int> first_lines;
+  int number = 0;
+  for (absl::string_view line : absl::StrSplit(plain, '\n')) {
+    ++number;
+    line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
+    if (line.empty()) continue;
+    RETURN_IF_ERROR(Annotate(ParseLine(line, number, first_lines, hosts), origin, ":", number, ": ",
+                             Quoted(line)));
+  }
+  if (hosts.empty()) return Invalid(origin, ": it names no host");
+  return hosts;
+}
+
+absl::StatusOr<std::vector<v1::HostRequest>> ReadHostfile(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadTextFile(path);
+  if (!text.ok()) return Invalid(text.status().message());
+  return ParseHostfile(*text, path);
+}
+
+}  // namespace muster

@@ -1,0 +1,39 @@
+#include "ctl/launchers/adapter.h"
+
+#include "absl/strings/match.h"
+
+#include "common/account.h"
+#include "common/files.h"
+#include "common/status.h"
+
+namespace muster {
+
+absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,
+                       Replacement& replacement) {
+  const bool module = flags.own.contains("--module");
+  const bool python = !flags.own.contains("--no_python");
+  if (module && !python) return Invalid("--module and --no_python cannot go together");
+  std::vector<std::string>& worker = replacement.worker;
+  if (python) worker = {R"("$MUSTER_PYTHON")", "-u"};
+  if (module) worker.emplace_back("-m");
+  worker.push_back(flags.script.raw);
+  if (!inserted.empty()) worker.push_back(inserted);
+  for (const Word& word : flags.arguments) worker.push_back(word.raw);
+
+  if (module || !flags.script.literal) return absl::OkStatus();
+  replacement.prepare =
+      absl::StrCat(python ? "[ -e " : "type -P ", flags.script.raw, python ? " ]" : " >/dev/null",
+                   " || { echo cannot find ", flags.script.raw, " from \"$PWD\" >&2; exit 1; }\n",
+                   replacement.prepare);
+  return absl::OkStatus();
+}
+
+std::optional<std::string> LocalPath(const Word& path, const JobDraft& draft) {
+  if (absl::StrContains(path.text, '$') || absl::StrContains(path.text, '`')) return std::nullopt;
+  const auto at_home = [](const std::string& text) {
+    return text.starts_with('~') ? HomeFolder() + text.substr(1) : text;
+  };
+  return AbsolutePath(at_home(path.text), at_home(draft.spec.workdir()));
+}
+
+}  // namespace muster

@@ -1,0 +1,141 @@
+// The deepspeed launcher.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+#include "common/job_spec.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "ctl/job_file/hostfile.h"
+#include "ctl/launchers/adapter.h"
+#include "ctl/launchers/key_filler.h"
+
+namespace muster {
+namespace {
+
+using enum Meaning;
+using HostList = std::vector<v1::HostRequest>;
+
+constexpr auto kFlags = std::to_array<LauncherFlag>({
+    {"--master_port", kPort},
+    {"--master_addr", kReplaced},
+    {"--node_rank", kReplaced},
+    {"--launcher --launcher_args --ssh_port --log_level", kIgnored},
+    {"--no_ssh --no_ssh_check --force_multi --quiet -q", kIgnored, kSwitch},
+    {"--enable_each_rank_log", kLogging},
+    {"--autotuning --min_elastic_nodes --max_elastic_nodes --bind_core_list --venv_script",
+     kRefused},
+    {"--elastic_training --bind_cores_to_rank --save_pid", kRefused, kSwitch},
+    {"--hostfile -H", kOwn},
+    {"--include -i", kOwn},
+    {"--exclude -e", kOwn},
+    {"--num_nodes", kOwn},
+    {"--num_gpus --num_accelerators", kOwn},
+    {"--module", kOwn, kSwitch},
+    {"--no_python", kOwn, kSwitch},
+    {"--no_local_rank", kOwn, kSwitch},
+});
+
+// What its runner hands to the workers of a job on several hosts.
+constexpr char kExportForManyHosts[] = R"sh(
+if ((MUSTER_NUM_MACHINES > 1)); then
+  export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH}
+  for __file in {"$HOME",.}/"${DS_ENV_FILE:-.deepspeed_env}" "${DS_ENV_FILE-}"; do
+    [ -f "$__file" ] || continue
+    while IFS= read -r __entry || [ -n "$__entry" ]; do
+      [[ ! $__entry =~ ^[A-Za-z_][A-Za-z0-9_]*= ]] || export "${__entry%$'\r'}"
+    done <"$__file"
+  done
+fi
+)sh";
+
+// Reads "a@b:0,2".
+HostList ParseFilter(const std::string& filter) {
+  HostList hosts;
+  for (const absl::string_view entry : absl::StrSplit(filter, '@', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(entry, absl::MaxSplits(':', 1));
+    hosts.emplace_back().set_name(parts.first);
+    for (const std::string& id : SplitList(parts.second))
+      hosts.back().mutable_gpus()->mutable_ids()->add_ids(id);
+  }
+  return hosts;
+}
+
+// The hosts keep the hostfile's order.
+absl::StatusOr<HostList> Filter(const HostList& hosts, const HostList& filter, bool include) {
+  for (const v1::HostRequest& entry : filter) {
+    if (std::ranges::count(hosts, entry.name(), &v1::HostRequest::name) == 0) {
+      return Invalid(Quoted(entry.name()), " is in ", include ? "--include" : "--exclude",
+                     " but is not one of the hosts");
+    }
+    if (!include && entry.has_gpus())
+      return CannotHonour("--exclude of single GPUs (use --include)");
+  }
+  HostList kept;
+  for (const v1::HostRequest& host : hosts) {
+    const auto entry = std::ranges::find(filter, host.name(), &v1::HostRequest::name);
+    if ((entry != filter.end()) != include) continue;
+    kept.push_back(include && entry->has_gpus() ? *entry : host);
+  }
+  return kept;
+}
+
+absl::Status ApplyHosts(ParsedFlags& flags, JobDraft& draft) {
+  HostList hosts;
+  if (flags.own.contains("--hostfile")) {
+    const std::optional<std::string> path = LocalPath(flags.own["--hostfile"], draft);
+    if (!path) return Invalid("the path after --hostfile must be written out");
+    ASSIGN_OR_RETURN(hosts, ReadHostfile(*path));
+  }
+  for (const std::string flag : {"--include", "--exclude"}) {
+    if (!flags.own.contains(flag)) continue;
+    const HostList filter = ParseFilter(flags.own[flag].text);
+    ASSIGN_OR_RETURN(hosts, Filter(hosts.empty() ? filter : hosts, filter, flag == "--include"));
+    if (hosts.empty()) return Invalid(flag, " leaves no host");
+  }
+  if (const Word& count = flags.own["--num_nodes"]; !count.text.empty() && count.text != "-1") {
+    // It takes the first so many of the hostfile's.
+    hosts.resize(std::min(hosts.size(), ParseNumber(count.text, 1, kMaxHosts).value_or(kMaxHosts)));
+    RETURN_IF_ERROR(ApplyMeaning("--num_nodes", count, kHostCount, draft));
+  }
+  if (hosts.size() == 1 && hosts[0].name() == "localhost") {
+    draft.spec.set_slots(hosts[0].slots());
+    RETURN_IF_ERROR(FillHostCount("localhost", 1, draft.spec));
+    if (!hosts[0].has_gpus()) return absl::OkStatus();
+    return FillGpuIds("--include", absl::StrJoin(hosts[0].gpus().ids().ids(), ","), draft.spec);
+  }
+  return hosts.empty() ? absl::OkStatus()
+                       : FillHosts("the line's list of hosts", hosts, draft.spec);
+}
+
+absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
+  ASSIGN_OR_RETURN(ParsedFlags flags,
+                   ApplyFlags(line.words, kFlags, /*forward_unknown=*/false, draft));
+  RETURN_IF_ERROR(ApplyHosts(flags, draft));
+  if (const Word& count = flags.own["--num_gpus"]; !count.text.empty() && count.text != "-1") {
+    RETURN_IF_ERROR(ApplyMeaning("--num_gpus", count, kRanksPerHost, draft));
+    // Its workers see only so many GPUs.
+    draft.spec.set_slots(draft.spec.ranks_per_host());
+  }
+  Replacement replacement{
+      .prepare =
+          absl::StrCat(kExportForManyHosts,
+                       "export LOCAL_SIZE=$MUSTER_RANKS_PER_HOST CROSS_RANK=$MUSTER_MACHINE_RANK "
+                       "CROSS_SIZE=$MUSTER_NUM_MACHINES\n")};
+  const bool passes_rank = !flags.own.contains("--no_local_rank");
+  RETURN_IF_ERROR(RunScript(flags, passes_rank ? "--local_rank=$LOCAL_RANK" : "", replacement));
+  return replacement;
+}
+
+}  // namespace
+
+Adapter DeepSpeedAdapter() {
+  return {.name = "deepspeed",
+          .programs = "deepspeed ds",
+          .modules = "deepspeed.launcher.runner",
+          .replace = Replace};
+}
+
+}  // namespace muster

@@ -1,0 +1,47 @@
+// Reads enough of a bash command to find its program and flags. Nothing is expanded.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+struct Word {
+  // As typed, so that it can be given back to bash.
+  std::string raw;
+  // Without its quotes.
+  std::string text;
+  // Bash would expand nothing in it.
+  bool literal = true;
+
+  // Past the last slash.
+  std::string BaseName() const { return text.substr(text.rfind('/') + 1); }
+};
+
+struct LaunchLine {
+  // The first command: NAME=VALUE words, then the program and its arguments. `env`, `exec` and
+  // `nohup` before the program are dropped.
+  std::vector<Word> assignments;
+  std::vector<Word> words;
+  // All that follows those words, as typed.
+  std::string rest;
+
+  // Each command after the first, without its assignments. Pipelines' later stages are not listed.
+  std::vector<std::vector<Word>> later_commands;
+  // The first command's output goes into a file or a pipe.
+  bool redirects = false;
+  bool ends_in_ampersand = false;
+  // Where more arguments for the last command would go.
+  size_t arguments_end = 0;
+};
+
+LaunchLine ParseLaunchLine(absl::string_view text);
+
+// YAML turns a line end into a space unless the value starts with `|`, which leaves the backslash
+// of a continued line escaping that space. This removes such backslashes.
+std::string MendFoldedLines(absl::string_view text);
+
+}  // namespace muster

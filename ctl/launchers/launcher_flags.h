@@ -1,0 +1,71 @@
+// A launcher's flags, as a table of what each means to Muster.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "ctl/job_file/keys.h"
+#include "ctl/launchers/launch_line.h"
+
+namespace muster {
+
+enum class Meaning {
+  // These fill the job's keys.
+  kHostCount,
+  kHostList,
+  kRanksPerHost,
+  kTotalRanks,
+  kGpuIds,
+  kPort,
+  // ADDRESS:PORT, of which the port is kept.
+  kEndpoint,
+  // An address or a machine rank. Muster's own takes its place, with a warning.
+  kReplaced,
+  // About the launcher's own log files. Dropped, with a warning.
+  kLogging,
+  // Changes nothing for workers.
+  kIgnored,
+  // Only 0 is accepted.
+  kRestarts,
+  kRefused,
+  // The adapter looks it up.
+  kOwn,
+  // The adapter hands it on to the real launcher.
+  kForwarded,
+};
+
+struct LauncherFlag {
+  // Between spaces, with the main one first. A dash within a name matches an underscore too.
+  const char* names;
+  Meaning meaning;
+  bool takes_value = true;
+};
+
+inline constexpr bool kSwitch = false;
+
+struct ParsedFlags {
+  // By main name. A switch has an empty word.
+  std::map<std::string, Word> own;
+  // As typed.
+  std::vector<std::string> forwarded;
+  Word script;
+  std::vector<Word> arguments;
+};
+
+// Applies the flags that come before the script. With `forward_unknown`, a flag that is not in the
+// table is taken to have a value and is forwarded; otherwise it is refused.
+absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
+                                       std::span<const LauncherFlag> table, bool forward_unknown,
+                                       JobDraft& draft);
+
+// Applies one flag or variable. A plain $NAME in the value is looked up in the job's `env`.
+absl::Status ApplyMeaning(const std::string& name, const Word& value, Meaning meaning,
+                          JobDraft& draft);
+
+absl::Status CannotHonour(const std::string& what);
+
+}  // namespace muster

@@ -1,0 +1,206 @@
+#include "ctl/launchers/resolve.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+
+#include "common/job_spec.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "ctl/launchers/adapter.h"
+
+namespace muster {
+namespace {
+
+constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
+    {"NNODES", Meaning::kHostCount},
+    {"NPROC_PER_NODE", Meaning::kRanksPerHost},
+    {"CUDA_VISIBLE_DEVICES", Meaning::kGpuIds},
+    {"ROCR_VISIBLE_DEVICES", Meaning::kGpuIds},
+    {"HIP_VISIBLE_DEVICES", Meaning::kGpuIds},
+    {"ASCEND_RT_VISIBLE_DEVICES", Meaning::kGpuIds},
+    {"MASTER_PORT", Meaning::kPort},
+    {"MASTER_ADDR", Meaning::kReplaced},
+    {"NODE_RANK", Meaning::kReplaced},
+    {"RANK", Meaning::kReplaced},
+    {"LOCAL_RANK", Meaning::kReplaced},
+    {"WORLD_SIZE", Meaning::kReplaced},
+});
+
+// Bash's own commands, which no host has to have as programs.
+constexpr char kShellWords[] =
+    ". : [ [[ ! { alias builtin case cd command declare echo enable eval exit export false for "
+    "function getopts hash if kill let local mapfile popd printf pushd pwd read readarray readonly "
+    "select set shift shopt source test time trap true type typeset ulimit umask unset until wait "
+    "while";
+
+// $__program is the launcher's. Its workers get the Python that it would itself run in: the one on
+// its first line or, where that is a wrapper's, the one beside it.
+constexpr char kFindPython[] = R"sh(
+MUSTER_PYTHON=$(type -P "$__program") || { echo "cannot find '$__program' on PATH=$PATH" >&2; exit 1; }
+if [[ ${__program##*/} != python* ]]; then
+  read -r __first __second _ < <(head -c 512 "$MUSTER_PYTHON" | tail -c +3; echo)
+  [[ $__first != */env ]] || __first=$__second
+  [[ ${__first##*/} == python* ]] || __first=$(dirname "$(readlink -f "$MUSTER_PYTHON")")/python
+  MUSTER_PYTHON=$(type -P "$__first" || type -P python3)
+fi
+export MUSTER_PYTHON
+)sh";
+
+bool Lists(const char* list, const std::string& word) {
+  return std::ranges::count(SplitList(list), word) > 0;
+}
+
+bool IsPython(const Word& word) {
+  const std::string name = word.BaseName();
+  return name.starts_with("python") &&
+         name.find_first_not_of("0123456789.t", 6) == std::string::npos;
+}
+
+std::optional<std::pair<Adapter, Invocation>> Recognise(std::span<const Word> words) {
+  if (words.empty()) return std::nullopt;
+  size_t dash_m = 1;
+  while (dash_m < words.size() && words[dash_m].text == "-u") ++dash_m;
+  const bool runs_module =
+      IsPython(words[0]) && dash_m + 1 < words.size() && words[dash_m].text == "-m";
+  for (const Adapter& adapter : Adapters()) {
+    if (runs_module && Lists(adapter.modules, words[dash_m + 1].text)) {
+      return {{adapter,
+               {.program = words[0],
+                .module = words[dash_m + 1].text,
+                .words = words.subspan(dash_m + 2)}}};
+    }
+    if (Lists(adapter.programs, words[0].BaseName()) &&
+        (*adapter.subcommands == '\0' ||
+         (words.size() > 1 && Lists(adapter.subcommands, words[1].text)))) {
+      return {{adapter, {.program = words[0], .words = words.subspan(1)}}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string JoinRaw(const std::vector<Word>& words) {
+  return absl::StrJoin(words, " ", [](std::string* text, const Word& word) { *text += word.raw; });
+}
+
+// Muster sets these variables itself, so the job's values go into its keys.
+absl::Status ApplyJobVariables(JobDraft& draft) {
+  for (const auto& [name, meaning] : kVariables) {
+    const Variables& env = draft.spec.env();
+    const auto last = std::find_if(
+        env.rbegin(), env.rend(),
+        [&name = name](const v1::Variable& variable) { return variable.name() == name; });
+    if (last != env.rend())
+      RETURN_IF_ERROR(ApplyMeaning(name, {.text = last->value()}, meaning, draft));
+  }
+  return absl::OkStatus();
+}
+
+// Takes them off the line.
+absl::Status ApplyAssignments(LaunchLine& line, JobDraft& draft) {
+  for (const auto& [name, meaning] : kVariables) {
+    const std::string start = absl::StrCat(name, "=");
+    const auto sets_it = [&](const Word& word) { return word.raw.starts_with(start); };
+    for (const Word& word : line.assignments) {
+      if (!sets_it(word)) continue;
+      const Word value{.text = word.text.substr(start.size()), .literal = word.literal};
+      RETURN_IF_ERROR(ApplyMeaning(name, value, meaning, draft));
+    }
+    std::erase_if(line.assignments, sets_it);
+  }
+  return absl::OkStatus();
+}
+
+void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
+  std::vector<std::vector<Word>> commands = line.later_commands;
+  commands.push_back(line.words);
+  for (const std::vector<Word>& words : commands) {
+    if (words.size() > 1 && Lists("docker podman", words[0].BaseName()) &&
+        Lists("run exec", words[1].text)) {
+      draft.warnings.push_back(
+          absl::StrCat("what '", words[0].BaseName(), " ", words[1].text,
+                       "' starts is out of Muster's reach, and may outlive the job"));
+    }
+    if (const auto launcher = Recognise(words); launcher && once_a_rank) {
+      draft.warnings.push_back(absl::StrCat(
+          launcher->first.name,
+          " would itself run once a rank here; start the command with it under "
+          "'launcher: auto', moving what comes before to 'setup', or set 'launcher: host'"));
+    }
+  }
+}
+
+absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const LaunchLine& line,
+                     JobDraft& draft) {
+  if (!line.later_commands.empty()) {
+    return Invalid("what follows the ", adapter.name,
+                   " line would run once a rank; end a line that "
+                   "goes on with \\, make the rest a job of its own, or set 'launcher: host'");
+  }
+  ASSIGN_OR_RETURN(const Replacement replacement, adapter.replace(invocation, draft));
+  v1::JobSpec& spec = draft.spec;
+  spec.set_launcher(replacement.launcher);
+  spec.mutable_launch()->set_replaces(adapter.name);
+  spec.mutable_launch()->set_prepare(
+      absl::StrCat(line.assignments.empty() ? "" : "export " + JoinRaw(line.assignments) + "\n",
+                   "__program=", invocation.program.raw, kFindPython, replacement.prepare));
+  spec.mutable_command()->set_shell(absl::StrCat(
+      replacement.before_worker, "exec ", absl::StrJoin(replacement.worker, " "), line.rest));
+  return absl::OkStatus();
+}
+
+void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& draft) {
+  v1::JobSpec& spec = draft.spec;
+  if (assignments_changed) {
+    spec.mutable_command()->set_shell(
+        absl::StrCat(JoinRaw(line.assignments), " ", JoinRaw(line.words), line.rest));
+  }
+  if (line.words.empty()) return;
+  const Word& program = line.words[0];
+  if (spec.launcher().empty() && IsPython(program)) spec.set_launcher("torch");
+  const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
+  const bool defines_function = absl::StartsWith(absl::StripLeadingAsciiWhitespace(line.rest), "(");
+  if (spec.command().has_shell() && program.literal && !program.text.starts_with('-') &&
+      !changes_path && !defines_function && !absl::StrContains(program.text, '=') &&
+      !Lists(kShellWords, program.text)) {
+    spec.mutable_launch()->set_program(program.text);
+  }
+}
+
+}  // namespace
+
+absl::Status ResolveLaunch(JobDraft& draft) {
+  v1::JobSpec& spec = draft.spec;
+  const std::string typed = CommandText(spec.command());
+  spec.mutable_launch()->set_typed(typed);
+  LaunchLine line = ParseLaunchLine(typed);
+  if (line.ends_in_ampersand) {
+    return Invalid(
+        "it ends in &, so the job would end at once; remove that, since 'ctl submit' "
+        "already runs it in the background");
+  }
+  if (line.redirects && line.later_commands.empty()) {
+    draft.warnings.emplace_back(
+        "the command's output is redirected, so 'ctl logs' may miss it and "
+        "ranks may overwrite each other's file; see ctl logs --log-dir");
+  }
+  RETURN_IF_ERROR(ApplyJobVariables(draft));
+  const bool is_auto = spec.launcher().empty();
+  const auto known = is_auto ? Recognise(line.words) : std::nullopt;
+  const size_t assignments = line.assignments.size();
+  // Before `&&` or a line end, an assignment alone is the script's own business.
+  if (is_auto && !line.words.empty()) RETURN_IF_ERROR(ApplyAssignments(line, draft));
+  if (known) {
+    RETURN_IF_ERROR(Replace(known->first, known->second, line, draft));
+  } else {
+    KeepCommand(line, line.assignments.size() != assignments, draft);
+    WarnAboutLine(line, spec.launcher() != "host", draft);
+  }
+  return spec.launcher() == "paddle" ? FillFromPaddleEndpoints(draft) : absl::OkStatus();
+}
+
+}  // namespace muster

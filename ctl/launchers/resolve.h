@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/status.h"
+
+#include "ctl/job_file/keys.h"
+
+namespace muster {
+
+// Settles what each rank runs. Under `launcher: auto`, a known launcher's line fills the job's
+// unset keys and becomes its workers' own command.
+absl::Status ResolveLaunch(JobDraft& draft);
+
+}  // namespace muster

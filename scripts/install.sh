@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Installs what ./dev needs: Debian packages, and Python environments cached outside the checkout.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/muster
+tools=$cache/tools
+
+step() { printf '\n==> %s\n' "$*"; }
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian, so make sure of these packages yourself: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  step "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { echo "That needs root, and there is no sudo." >&2 && exit 1; }
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -q
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -q -y --no-install-recommends "${missing[@]}"
+}
+
+install_build_tools() {
+  install_packages ccache cmake g++ mold ninja-build pkg-config protobuf-compiler \
+    libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgmock-dev libgrpc++-dev libgtest-dev \
+    libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev
+}
+
+# An environment keeps a copy of its requirements, written last, to show that it is whole.
+is_installed() { cmp -s "$2" "$1/requirements.txt"; }
+
+install_python_tools() {
+  install_packages python3 python3-venv
+  is_installed "$tools" tests/requirements.txt && return
+  step "Installing the Python tools into $tools"
+  /usr/bin/python3 -m venv --clear "$tools"
+  "$tools/bin/pip" install --disable-pip-version-check -r tests/requirements.txt
+  cp tests/requirements.txt "$tools/"
+}
+
+install_lint_tools() {
+  install_build_tools
+  # Release 22 is the first that skips the libraries' headers, which makes it several times faster.
+  install_packages clang-format-22 clang-tidy-22 git shellcheck
+  install_python_tools
+}
+
+install_framework() {
+  local folder=$cache/$1 requirements=tests/frameworks/requirements-$1.txt
+  is_installed "$folder" "$requirements" && return
+  step "Installing $1 and its kin into $folder"
+  "$tools/bin/uv" venv --clear --python /usr/bin/python3 "$folder"
+  "$tools/bin/uv" pip install --python "$folder" -r "$requirements"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+# A real conda environment that borrows the frameworks, to spare a second download.
+install_conda_environment() {
+  local conda folder=$cache/conda/envs/train requirements=tests/frameworks/requirements-torch.txt
+  conda=$(command -v micromamba conda | head -n 1) || true
+  if [[ -z $conda ]] || is_installed "$folder" "$requirements"; then return; fi
+  step "Making the conda environment $folder"
+  local version
+  version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  rm -rf "$folder"
+  "$conda" create -q -y -p "$folder" --override-channels -c conda-forge "python=$version"
+  echo "$cache/torch/lib/python$version/site-packages" \
+    >"$folder/lib/python$version/site-packages/frameworks.pth"
+  sed "1c#!$folder/bin/python" "$cache/torch/bin/accelerate" >"$folder/bin/accelerate"
+  chmod +x "$folder/bin/accelerate"
+  cp "$cache/torch/bin/ninja" "$folder/bin/"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+install_frameworks() {
+  # DeepSpeed compiles an extension on first use.
+  install_packages python3-dev
+  install_framework torch
+  install_framework paddle
+  install_conda_environment
+}

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# lint.sh lint|format. Run it through ./dev, which installs the tools.
+set -euo pipefail
+source scripts/install.sh
+
+files() {
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    if [[ -f $file ]]; then echo "$file"; fi
+  done
+}
+
+if [[ $1 == format ]]; then
+  files '*.cc' '*.h' | xargs clang-format-22 -i
+  ruff check --quiet --select I --fix
+  ruff format --quiet
+  exit
+fi
+
+step "clang-format"
+files '*.cc' '*.h' | xargs clang-format-22 --dry-run --Werror
+
+step "shellcheck"
+files '*.sh' dev .ci/run tests/isolated | xargs shellcheck --external-sources
+
+step "ruff and mypy"
+ruff check
+ruff format --check
+# A folder at a time, since each example has its own train.py.
+for example in examples/*/; do
+  files "$example*.py" | xargs --no-run-if-empty mypy
+done
+
+step "Includes go one way"
+for part in agent common controller ctl; do
+  if grep -rnE '#include "(agent|controller|ctl)/' "$part" | grep -v "#include \"$part/"; then
+    echo "$part may include only itself, common and proto." >&2
+    exit 1
+  fi
+done
+
+step "clang-tidy"
+cmake --preset lint >/dev/null
+cmake --build build/lint --target generate >/dev/null
+files '*.cc' | xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet
+echo "The lint found nothing."

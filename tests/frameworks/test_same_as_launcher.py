@@ -1,0 +1,172 @@
+"""The same line, under its real launcher and under Muster, gives each worker the same start."""
+
+import json
+import shutil
+import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from harness.frameworks import PADDLE, TORCH, activate, copy_example
+
+# Each variable that may differ, with the reason.
+ALWAYS = {
+    "MUSTER_*": "Muster's own",
+    "USER LOGNAME SHELL PWD OLDPWD SHLVL _ LC_CTYPE": "from the account, a shell or Python",
+    "RECORDS": "the two runs write to different folders",
+    "PATH": "the host's own follows the submitter's",
+    "PYTHONUNBUFFERED": "so that output is live",
+    "CUDA_VISIBLE_DEVICES": "empty, since a job with no GPUs must not see those of others",
+    "GLOO_SOCKET_IFNAME NCCL_SOCKET_IFNAME": "Muster picks the interface",
+}
+TORCHRUN = {
+    "NODE_RANK": "Muster sets it under every launcher",
+    "TORCHELASTIC_RUN_ID": "it is the job's id",
+    "TORCHELASTIC_USE_AGENT_STORE": "with no torchrun, rank 0 serves the store",
+    "TORCHELASTIC_ERROR_FILE": "only torchrun reads that file",
+    "TORCHELASTIC_SIGNALS_TO_HANDLE": "torchrun's own setting, which leaks to its workers",
+}
+IMPORTED = {
+    "TORCHINDUCTOR_CACHE_DIR KMP_DUPLICATE_LIB_OK KMP_INIT_AT_FORK": (
+        "set by importing a library, which the launcher did and the worker will"
+    ),
+}
+ADDED = {
+    "ROLE_* GROUP_* TORCHELASTIC_* TORCH_NCCL_ASYNC_ERROR_HANDLING NODE_RANK LOCAL_WORLD_SIZE": (
+        "Muster gives torchrun's variables to every PyTorch worker"
+    ),
+}
+
+FSDP = """
+compute_environment: LOCAL_MACHINE
+distributed_type: FSDP
+fsdp_config: {fsdp_version: 2, fsdp_auto_wrap_policy: SIZE_BASED_WRAP, fsdp_min_num_params: 100}
+mixed_precision: bf16
+num_machines: 1
+num_processes: 2
+use_cpu: false
+"""
+SINGLE = """
+compute_environment: LOCAL_MACHINE
+distributed_type: 'NO'
+mixed_precision: bf16
+num_machines: 1
+num_processes: 1
+use_cpu: true
+"""
+
+SCRIPT = """record.py --lr 1e-5 "a b" '$HOME' ''"""
+MASTER = "10.77.0.10"
+PLACE = f"--master_addr {MASTER} --master_port 8888 --node_rank $NODE"
+ACCELERATE = (
+    f"--num_machines 2 --num_processes 4 --machine_rank $NODE --main_process_ip {MASTER}"
+    f" --main_process_port 8888 --same_network {SCRIPT}"
+)
+
+
+@pytest.fixture
+def compare(hosts, network):
+    ctl = hosts("h1", "h2")
+    copy_example(ctl, "accelerate")
+    shutil.copy(Path(__file__).parent / "workers" / "record.py", ctl.work)
+    ctl.write("fsdp.yaml", FSDP)
+    ctl.write("single.yaml", SINGLE)
+    ctl.write("hostfile", "h1 slots=2\nh2 slots=2\n")
+    # torchrun looks these names up, and with no DNS would wait long for each.
+    ctl.write("etc-hosts", "127.0.0.1 localhost\n10.77.0.10 h1\n10.77.0.11 h2\n")
+    for machine in network.machines.values():
+        machine.shell(f"mount --bind {ctl.work}/etc-hosts /etc/hosts")
+
+    def records(name):
+        return {path.stem: json.loads(path.read_text()) for path in (ctl.work / name).iterdir()}
+
+    def run(line, workers, allowed, machines=2, environment=TORCH, env=None):
+        activate(ctl, environment)
+        shared = {"HOME": str(ctl.folder), **(env or {})}
+        for name in ("real", "muster"):
+            (ctl.work / name).mkdir()
+        base = {name: ctl.env[name] for name in ("PATH", "VIRTUAL_ENV")} | shared
+        launchers = [
+            subprocess.Popen(
+                machine.wrap(["bash", "-c", f"NODE={node}; {line}"], ctl.work),
+                env=base | {"RECORDS": "real"},
+            )
+            for node, machine in enumerate(list(network.machines.values())[:machines])
+        ]
+        assert [launcher.wait(ctl.limit) for launcher in launchers] == [0] * machines
+        keys = {"launcher": "auto", "hosts": ["h1", "h2"][:machines]}
+        ctl.run(line, env=shared | {"RECORDS": "muster"}, **keys)
+
+        real, ours = records("real"), records("muster")
+        assert real.keys() == ours.keys() == set(map(str, range(workers)))
+        patterns = " ".join(ALWAYS | allowed).split()
+        for rank in real:
+            for record in (real[rank], ours[rank]):
+                record["env"] = {
+                    name: value
+                    for name, value in record["env"].items()
+                    if not any(fnmatch(name, pattern) for pattern in patterns)
+                }
+            assert ours[rank]["env"] == real[rank]["env"]
+            assert ours[rank] == real[rank]
+
+    run.ctl = ctl
+    return run
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    ["torchrun", "python -m torch.distributed.run --role x", "python -m torch.distributed.launch"],
+)
+def test_torchrun(compare, launcher):
+    compare(f"A=b {launcher} --nnodes 2 --nproc-per-node=2 {PLACE} {SCRIPT}", 4, TORCHRUN)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--config_file configs/multi_gpu.yaml --mixed_precision fp16",
+        "--config_file configs/zero2.yaml",
+        "--config_file fsdp.yaml",
+    ],
+)
+def test_accelerate(compare, flags):
+    cpu = {} if "zero2" in flags else {"ACCELERATE_USE_CPU": "true"}
+    compare(f"accelerate launch {flags} {ACCELERATE}", 4, TORCHRUN, env=cpu)
+
+
+def test_accelerate_with_a_single_process(compare):
+    allowed = ADDED | {"MASTER_ADDR MASTER_PORT": "Muster sets them under every launcher"}
+    compare(f"accelerate launch --config_file single.yaml {SCRIPT}", 1, allowed, machines=1)
+
+
+def test_deepspeed(compare):
+    allowed = IMPORTED | ADDED
+    allowed["OMP_NUM_THREADS"] = "1, as under torchrun, so that ranks do not fight over cores"
+    allowed["PYTHONPATH"] = "it adds the working folder, as it does when it uses ssh"
+    compare(f"deepspeed --no_ssh --hostfile hostfile {PLACE} {SCRIPT}", 4, allowed)
+
+
+def test_paddle(compare):
+    allowed = {
+        "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE NODE_RANK MASTER_ADDR MASTER_PORT": (
+            "Muster sets them under every launcher"
+        ),
+        "PADDLE_MASTER PADDLE_CURRENT_ENDPOINT PADDLE_TRAINER_ENDPOINTS": "its ports are random",
+    }
+    line = f"python -m paddle.distributed.launch --master {MASTER}:8888 --nnodes 2 --rank $NODE"
+    compare(f"{line} --nproc_per_node 2 {SCRIPT}", 4, allowed, environment=PADDLE)
+
+
+@pytest.mark.parametrize("arguments", ["--model 'a b' --lr 1e-5", "sft.yaml --seed 1"])
+def test_swift(compare, arguments):
+    """The real command, with a recorder in place of only the module that trains."""
+    ctl = compare.ctl
+    (package,) = TORCH.glob("lib/*/site-packages/swift")
+    shutil.copytree(package, ctl.work / "site/swift", ignore=shutil.ignore_patterns("*.json"))
+    shutil.copy(ctl.work / "record.py", ctl.work / "site/swift/cli/sft.py")
+    ctl.write("sft.yaml", "model: tiny\ndataset: [a, b]\nENV: {FROM_CONFIG: 1}\n")
+    place = f"NNODES=2 NODE_RANK=$NODE MASTER_ADDR={MASTER} MASTER_PORT=8888 NPROC_PER_NODE=1"
+    allowed = TORCHRUN | IMPORTED
+    compare(f"{place} swift sft {arguments}", 2, allowed, env={"PYTHONPATH": f"{ctl.work}/site"})

@@ -1,0 +1,50 @@
+"""The environments that `./dev test frameworks` installs, and what tests do with them."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.ctl import ROOT, SYSTEM_PATH
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "muster"
+TORCH = CACHE / "torch"
+PADDLE = CACHE / "paddle"
+CONDA_ROOT = CACHE / "conda"
+
+
+def activate(ctl, environment):
+    """As if the user had activated it before typing ctl."""
+    ctl.env |= {"PATH": f"{environment}/bin:{SYSTEM_PATH}", "VIRTUAL_ENV": str(environment)}
+
+
+def copy_example(ctl, name):
+    shutil.copytree(ROOT / "examples" / name, ctl.work, dirs_exist_ok=True)
+
+
+def at_home(ctl):
+    """Flags that keep a job's caches and dot files out of the real home folder."""
+    extensions = CACHE / "torch-extensions"
+    return ["--env", f"HOME={ctl.folder}", "--env", f"TORCH_EXTENSIONS_DIR={extensions}"]
+
+
+def install_conda(ctl):
+    """Gives the test's home folder the environment `train`, and a .bashrc that sets conda up."""
+    tool = shutil.which("micromamba") or shutil.which("conda")
+    if not tool:
+        pytest.skip("needs conda or micromamba on the PATH")
+    (ctl.folder / "miniforge3").symlink_to(CONDA_ROOT)
+    hook = f'export CONDA_ENVS_PATH={CONDA_ROOT}/envs; eval "$({tool} shell.bash hook)"'
+    if tool.endswith("micromamba"):
+        hook = f'export MAMBA_ROOT_PREFIX={CONDA_ROOT}; eval "$({tool} shell hook -s bash)"\n'
+        hook += 'conda() { micromamba "$@"; }'
+    (ctl.folder / ".bashrc").write_text(hook + "\n")
+
+
+def assert_trained_as_one(output, workers):
+    """Workers that each train alone also exit 0, but end with other weights."""
+    checksums = re.findall(r"checksum (-?\d+\.\d+)", output)
+    assert len(checksums) == workers, output
+    assert len(set(checksums)) == 1, checksums

@@ -1,0 +1,265 @@
+// The controller's state machine, driven as scenarios that account for every order.
+#include "controller/cluster/cluster.h"
+
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+
+#include "common/job_spec.h"
+#include "tests/unit/support.h"
+
+namespace muster {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class ClusterTest : public testing::Test {
+ protected:
+  ClusterTest() {
+    Restart();
+    for (const char* host : {"a", "b"}) Hello(host);
+  }
+
+  // From what has been stored.
+  void Restart() {
+    StoredState state{.last_job_id = stored_.last_job_id};
+    for (const auto& [name, host] : stored_.hosts) {
+      if (host) state.hosts.push_back(*host);
+    }
+    for (const auto& [id, job] : stored_.jobs) {
+      state.requests.push_back({.user = job.user(), .request_id = job.request_id(), .job_id = id});
+      if (!HasEnded(job.state())) state.active_jobs.push_back(job);
+    }
+    const auto new_id = [this] { return absl::StrCat(++attempts_); };
+    cluster_ = std::make_unique<Cluster>(Cluster::Settings{.new_attempt_id = new_id}, state, now_);
+  }
+
+  void Hello(const std::string& host, const std::string& more = "") {
+    cluster_->OnHello(
+        host, FromText<v1::Hello>("info { address: '" + host + "' devices { id: '0' } }" + more),
+        now_);
+  }
+  void Say(const std::string& host, const std::string& message) {
+    cluster_->OnMessage(host, FromText<v1::AgentMessage>(message), now_);
+  }
+  void Report(const std::string& host, const std::string& fields) {
+    Say(host, "report { attempt_id: '1' " + fields + " }");
+  }
+  void Finish(const std::string& host, const std::string& exit) {
+    Report(host, absl::StrCat("phase: FINISHED output_delivered: true ranks { rank: ",
+                              host == "a" ? 0 : 1, " exit { ", exit, " } }"));
+  }
+
+  absl::StatusOr<uint64_t> Submit(const std::string& fields, const std::string& request_id = "") {
+    auto spec = FromText<v1::JobSpec>("command { shell: 'x' } " + fields);
+    FillDefaults(spec);
+    return cluster_->Submit("ada", request_id, spec, now_);
+  }
+
+  // Stores the changes, and returns the orders as "host kind".
+  std::vector<std::string> Orders() {
+    const Effects effects = cluster_->TakeEffects(now_);
+    for (const auto& [id, job] : effects.changes.jobs) stored_.jobs[id] = job;
+    for (const auto& [name, host] : effects.changes.hosts) stored_.hosts[name] = host;
+    stored_.last_job_id = std::max(stored_.last_job_id, effects.changes.last_job_id);
+    std::vector<std::string> orders;
+    orders.reserve(effects.orders.size());
+    for (const auto& [host, order] : effects.orders) {
+      orders.push_back(host + " " +
+                       v1::Order::descriptor()->FindFieldByNumber(order.kind_case())->name());
+    }
+    return orders;
+  }
+
+  void PrepareJob(const std::string& fields = "") {
+    ASSERT_TRUE(Submit("host_count: 2 " + fields).ok());
+    ASSERT_THAT(Orders(), ElementsAre("a find_port"));
+    Say("a", "port { attempt_id: '1' port: 20000 }");
+    ASSERT_THAT(Orders(), ElementsAre("a prepare", "b prepare"));
+  }
+
+  void StartJob(const std::string& fields = "") {
+    PrepareJob(fields);
+    Report("a", "phase: PREPARED");
+    ASSERT_THAT(Orders(), IsEmpty());
+    Report("b", "phase: PREPARED");
+    ASSERT_THAT(Orders(), ElementsAre("a start", "b start"));
+    Report("a", "phase: RUNNING ranks { rank: 0 }");
+    Report("b", "phase: RUNNING ranks { rank: 1 }");
+    ASSERT_THAT(Orders(), IsEmpty());
+    ASSERT_EQ(Status().state(), v1::JobStatus::RUNNING);
+  }
+
+  // With heartbeats from these hosts.
+  void Pass(absl::Duration duration, const std::vector<std::string>& alive = {"a", "b"}) {
+    for (const absl::Time end = now_ + duration; now_ < end;) {
+      now_ += absl::Milliseconds(500);
+      for (const std::string& host : alive) Say(host, "heartbeat {}");
+      cluster_->OnTime(now_);
+    }
+  }
+
+  v1::JobStatus Status(uint64_t id = 1) const {
+    return cluster_->Describe(cluster_->jobs().at(id).record(), Detail::kFull);
+  }
+  v1::HostStatus Host(const std::string& name) const {
+    return cluster_->hosts().at(name).ToStatus();
+  }
+
+  absl::Time now_ = absl::FromUnixSeconds(1'000'000);
+  int attempts_ = 0;
+  Changes stored_;
+  std::unique_ptr<Cluster> cluster_;
+};
+
+TEST_F(ClusterTest, AJobEndsOnlyOnceItsOutputHasArrived) {
+  StartJob();
+  Finish("a", "");
+  Report("b", "phase: FINISHED ranks { rank: 1 exit {} }");
+  EXPECT_EQ(Status().state(), v1::JobStatus::RUNNING);
+  Finish("b", "");
+  EXPECT_EQ(Status().state(), v1::JobStatus::SUCCEEDED);
+  EXPECT_THAT(Orders(), ElementsAre("a forget", "b forget"));
+}
+
+TEST_F(ClusterTest, OutputThatNeverArrivesIsNoted) {
+  StartJob();
+  Finish("a", "");
+  Report("b", "phase: FINISHED ranks { rank: 1 exit {} }");
+  Pass(absl::Seconds(61));
+  EXPECT_EQ(Status().state(), v1::JobStatus::SUCCEEDED);
+  EXPECT_THAT(Status().notes(), ElementsAre(HasSubstr("Some output from b")));
+}
+
+TEST_F(ClusterTest, AFailureStopsEveryHostAtOnceAndACancelDoesNotHideIt) {
+  StartJob();
+  Report("b", "phase: RUNNING ranks { rank: 1 exit { code: 3 } }");
+  EXPECT_THAT(Orders(), ElementsAre("a stop", "b stop"));
+  cluster_->Cancel(1, "ada", /*skip_grace=*/false, now_);
+  Finish("a", "code: 9 push: STOP_SIGNAL");
+  Finish("b", "code: 3");
+  EXPECT_EQ(Status().state(), v1::JobStatus::FAILED);
+  EXPECT_EQ(Status().exit_code(), 3);
+}
+
+TEST_F(ClusterTest, ASymptomWaitsTwoSecondsForItsCause) {
+  StartJob();
+  Report(
+      "b",
+      "phase: RUNNING ranks { rank: 1 exit { code: 1 last_output: 'Connection closed by peer' } }");
+  Pass(absl::Milliseconds(1500));
+  EXPECT_THAT(Orders(), IsEmpty());
+  Pass(absl::Milliseconds(500));
+  EXPECT_THAT(Orders(), ElementsAre("a stop", "b stop"));
+  Finish("a", "signal: 9");
+  EXPECT_EQ(Status().cause().rank(), 0);
+}
+
+TEST_F(ClusterTest, ASilentHostEndsTheJobAndKeepsItsGpuUntilItReportsItEmpty) {
+  StartJob();
+  Pass(absl::Seconds(9), {"a"});
+  EXPECT_THAT(Orders(), IsEmpty());
+  Pass(absl::Seconds(1), {"a"});
+  EXPECT_THAT(Orders(), testing::Contains("a stop"));
+  Finish("a", "signal: 15 push: STOP_SIGNAL");
+  EXPECT_EQ(Status().cause().kind(), v1::Cause::HOST_LOST);
+  ASSERT_TRUE(Submit("hosts { name: 'b' }").ok());
+  Orders();
+
+  Restart();
+  Hello("b", "attempts { attempt_id: '1' phase: RUNNING }");
+  EXPECT_THAT(Orders(), ElementsAre("b stop"));
+  EXPECT_EQ(Host("b").state(), v1::HostStatus::DRAINED);
+  Report("b", "phase: FINISHED");
+  EXPECT_THAT(Orders(), ElementsAre("b forget", "b find_port"));
+}
+
+TEST_F(ClusterTest, AHostThatHungUpGetsAMinute) {
+  StartJob();
+  cluster_->OnDisconnected("b", now_);
+  Pass(absl::Seconds(59), {"a"});
+  EXPECT_EQ(Status().state(), v1::JobStatus::RUNNING);
+  Pass(absl::Seconds(1), {"a"});
+  EXPECT_EQ(Status().state(), v1::JobStatus::STOPPING);
+}
+
+TEST_F(ClusterTest, HostsAreNotBlamedForThePauseOfTheController) {
+  StartJob();
+  now_ += absl::Hours(1);
+  cluster_->OnTime(now_);
+  EXPECT_THAT(Orders(), IsEmpty());
+}
+
+TEST_F(ClusterTest, AfterARestartOnlyWhatIsMissingIsOrdered) {
+  PrepareJob();
+  Restart();
+  Hello("a", "attempts { attempt_id: '1' phase: PREPARED }");
+  Hello("b");
+  EXPECT_THAT(Orders(), ElementsAre("b prepare"));
+}
+
+TEST_F(ClusterTest, AStartedAttemptThatAHostLacksHasFailed) {
+  StartJob();
+  Hello("b");
+  EXPECT_THAT(Orders(), testing::Not(testing::Contains("b prepare")));
+  EXPECT_EQ(Status().cause().kind(), v1::Cause::HOST_FAULT);
+}
+
+TEST_F(ClusterTest, ProcessesThatWillNotDieDrainTheirHost) {
+  StartJob();
+  cluster_->Cancel(1, "ada", /*skip_grace=*/true, now_);
+  Finish("a", "signal: 9 push: KILL");
+  Report("b", "phase: STOPPING ranks { rank: 1 } survivors: 77");
+  EXPECT_EQ(Status().state(), v1::JobStatus::CANCELLED);
+  EXPECT_THAT(Host("b").reason(), HasSubstr("SIGKILL does not end (77)"));
+  Report("b", "phase: FINISHED");
+  EXPECT_EQ(Host("b").state(), v1::HostStatus::READY);
+}
+
+TEST_F(ClusterTest, AnUnknownAttemptIsLeftRunningWithItsGpuAndItsId) {
+  Hello("a", "attempts { attempt_id: 'ff' job_id: 40 gpu_ids: '0' phase: RUNNING }");
+  EXPECT_EQ(*Submit("hosts { name: 'a' }"), 41);
+  EXPECT_THAT(Orders(), IsEmpty());
+  EXPECT_EQ(Status(41).waiting_for(), "1 GPU on a (in use by job 40)");
+}
+
+TEST_F(ClusterTest, AHostCannotSpeakForAnothersRanks) {
+  StartJob();
+  Report("b", "phase: RUNNING ranks { rank: 0 exit { code: 1 } }");
+  EXPECT_THAT(Orders(), IsEmpty());
+}
+
+TEST_F(ClusterTest, ARepeatedSubmitMakesOneJobEvenAcrossARestart) {
+  EXPECT_EQ(*Submit("", "request"), 1);
+  Orders();
+  Restart();
+  EXPECT_EQ(*Submit("", "request"), 1);
+  EXPECT_EQ(*Submit("", "another"), 2);
+}
+
+TEST_F(ClusterTest, SecretsAreNotKeptOnceAJobEnds) {
+  StartJob("env { name: 'KEY' value: 'hush' secret: true }");
+  Finish("a", "");
+  Finish("b", "");
+  Orders();
+  EXPECT_THAT(stored_.jobs[1].SerializeAsString(), testing::Not(HasSubstr("hush")));
+}
+
+TEST_F(ClusterTest, ChosenHostsAreAlike) {
+  Hello("c");
+  cluster_->OnHello("b", FromText<v1::Hello>("info { devices { id: '0' model: 'other' } }"), now_);
+  EXPECT_THAT(ErrorOf(Submit("host_count: 3")), HasSubstr("at most 2 are alike"));
+  ASSERT_TRUE(Submit("host_count: 2").ok());
+  Orders();
+  EXPECT_EQ(Status().hosts(1).name(), "c");
+}
+
+TEST_F(ClusterTest, TheQueueHasALimitForEachUser) {
+  for (size_t i = 0; i < kMaxWaitingJobsPerUser; ++i) ASSERT_TRUE(Submit("").ok());
+  EXPECT_THAT(ErrorOf(Submit("")), HasSubstr("limit of 10,000"));
+}
+
+}  // namespace
+}  // namespace muster

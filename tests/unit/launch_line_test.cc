@@ -1,0 +1,134 @@
+// What a pasted line fills in, and what is refused.
+#include "absl/strings/str_join.h"
+
+#include "common/job_spec.h"
+#include "ctl/job_file/job_file.h"
+#include "tests/unit/support.h"
+
+namespace muster {
+namespace {
+
+using testing::HasSubstr;
+
+class LaunchLineTest : public testing::Test {
+ protected:
+  absl::StatusOr<JobDraft> Read(const std::string& line, const std::string& keys = "",
+                                const std::vector<std::string>& arguments = {}) const {
+    return ReadJobFile(folder_.Write("job.yaml", keys + "\ncommand: " + YamlQuote(line)),
+                       {.arguments = arguments}, {});
+  }
+
+  // The keys that a line can fill, or the error.
+  std::string Keys(const std::string& line, const std::string& keys = "") const {
+    absl::StatusOr<JobDraft> draft = Read(line, keys);
+    if (!draft.ok()) return ErrorOf(draft);
+    v1::JobSpec filled;
+    filled.set_host_count(draft->spec.host_count());
+    *filled.mutable_hosts() = draft->spec.hosts();
+    if (draft->spec.has_gpus()) *filled.mutable_gpus() = draft->spec.gpus();
+    filled.set_ranks_per_host(draft->spec.ranks_per_host());
+    filled.set_master_port(draft->spec.master_port());
+    return filled.ShortDebugString();
+  }
+
+  std::string Warnings(const std::string& line) const {
+    return absl::StrJoin(Read(line)->warnings, "\n");
+  }
+
+  TempFolder folder_;
+};
+
+TEST_F(LaunchLineTest, LaunchersAreKnownByTheirFirstWords) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"A='b c' env B=$(x y) /opt/bin/torchrun t.py", "torchrun torch"},
+      {"# first\nnohup python3.11 -u -m torch.distributed.launch t.py", "torchrun torch"},
+      {"accelerate launch t.py", "accelerate torch"},
+      {"deepspeed t.py", "deepspeed torch"},
+      {"swift sft --model x", "swift torch"},
+      {"python -m paddle.distributed.launch t.py", "paddle paddle"},
+      {"python -m mine.train", " torch"},
+      {"accelerate env", " "},
+      {"bash train.sh", " "},
+  };
+  for (const auto& [line, expected] : cases) {
+    const v1::JobSpec spec = Read(line)->spec;
+    EXPECT_EQ(spec.launch().replaces() + " " + spec.launcher(), expected) << line;
+  }
+}
+
+TEST_F(LaunchLineTest, CountsHostsDevicesAndPortsFillUnsetKeys) {
+  EXPECT_EQ(Keys("torchrun --nnodes=2:2 --nproc 4 --rdzv-endpoint h:8888 t.py --nnodes 9"),
+            "host_count: 2 ranks_per_host: 4 master_port: 8888");
+  EXPECT_EQ(Keys("accelerate launch --num_processes 16 --num_machines 2 t.py"),
+            "host_count: 2 ranks_per_host: 8");
+  EXPECT_EQ(Keys("CUDA_VISIBLE_DEVICES=3,1 python t.py"), R"(gpus { ids { ids: "3" ids: "1" } })");
+  EXPECT_EQ(Keys("NNODES=2 NPROC_PER_NODE=4 swift sft"), "host_count: 2 ranks_per_host: 4");
+  EXPECT_EQ(Keys("torchrun --nnodes $N t.py", "env: {N: 3}"), "host_count: 3");
+  EXPECT_EQ(Keys("python -m paddle.distributed.launch --ips=a,b t.py"),
+            R"(hosts { name: "a" } hosts { name: "b" })");
+  EXPECT_EQ(Keys("deepspeed --include localhost:2 t.py"),
+            R"(host_count: 1 gpus { ids { ids: "2" } })");
+  folder_.Write("hf", "a slots=8\nb slots=8\nc slots=4\n");
+  EXPECT_EQ(Keys("deepspeed -H hf --exclude b t.py"),
+            R"(hosts { name: "a" slots: 8 } hosts { name: "c" slots: 4 })");
+}
+
+TEST_F(LaunchLineTest, ContradictionsAreRefused) {
+  EXPECT_THAT(Keys("torchrun --nnodes 2 t.py", "hosts: [a, b, c]"),
+              HasSubstr("job.yaml:2: command: --nnodes 2 contradicts the job's 3 hosts"));
+  EXPECT_THAT(Keys("torchrun --nproc_per_node 2 t.py", "ranks_per_host: 4"),
+              HasSubstr("ranks_per_host: 4"));
+  EXPECT_THAT(Keys("CUDA_VISIBLE_DEVICES=0 python t.py", "gpus: 2"), HasSubstr("gpus: 2"));
+  EXPECT_THAT(Keys("torchrun --master_port 1 t.py", "master_port: 2"), HasSubstr("master_port: 2"));
+  EXPECT_THAT(Keys("accelerate launch --num_processes 3 t.py", "hosts: 2"),
+              HasSubstr("shared evenly"));
+}
+
+TEST_F(LaunchLineTest, WhatCannotBeHonouredIsRefusedByName) {
+  for (const char* line :
+       {"torchrun --nnodes 1:4 t.py", "torchrun --numa-binding node t.py",
+        "torchrun --made_up t.py", "deepspeed --autotuning run t.py",
+        "accelerate launch --tpu t.py", "torchrun t.py && python eval.py", "torchrun $ARGS t.py"}) {
+    EXPECT_THAT(Keys(line), HasSubstr("'launcher: host'")) << line;
+    EXPECT_EQ(Keys(line, "launcher: host"), "") << line;
+  }
+  EXPECT_THAT(Keys("torchrun --numa-binding node t.py"), HasSubstr("cannot honour --numa-binding"));
+  EXPECT_THAT(Keys("torchrun --nnodes $N t.py"), HasSubstr("set the key 'hosts'"));
+  EXPECT_THAT(Keys("python t.py >log 2>&1 & # bye\n"), HasSubstr("it ends in &"));
+  EXPECT_THAT(Keys("torchrun --nnodes 2"), HasSubstr("names no script"));
+}
+
+TEST_F(LaunchLineTest, WhatIsReplacedOrRiskyDrawsAWarning) {
+  EXPECT_THAT(Warnings("torchrun --node_rank 3 t.py"), HasSubstr("--node_rank 3 is replaced"));
+  EXPECT_THAT(Warnings("python t.py | tee log"), HasSubstr("redirected"));
+  EXPECT_THAT(Warnings("docker run image"), HasSubstr("out of Muster's reach"));
+  EXPECT_THAT(Warnings("cd x && torchrun t.py"), HasSubstr("would itself run once a rank"));
+  EXPECT_EQ(Warnings("python t.py 'a > b &' 2>&1"), "");
+}
+
+TEST_F(LaunchLineTest, TheScriptsArgumentsStayAsTyped) {
+  EXPECT_EQ(
+      Read("deepspeed t.py \\\n --x \"$A b\" | tee log # done", "", {"it's"})
+          ->spec.command()
+          .shell(),
+      R"(exec "$MUSTER_PYTHON" -u t.py --local_rank=$LOCAL_RANK --x "$A b" 'it'\''s' | tee log # done)");
+  // As YAML folds a line that ends in a backslash.
+  EXPECT_EQ(Read(R"(python t.py \ --x 'a \ b')")->spec.command().shell(),
+            R"(python t.py   --x 'a \ b')");
+}
+
+TEST(DemandTest, SlotsGiveRanksAndGpusOnlyWhereTheJobIsSilent) {
+  const auto demand = [](const std::string& keys, size_t installed) {
+    const Demand found =
+        DemandOn(FromText<v1::JobSpec>("hosts { slots: 4 } " + keys), 0, installed);
+    return absl::StrCat(found.workers, " on ", found.gpus);
+  };
+  EXPECT_EQ(demand("", 8), "4 on 4");
+  EXPECT_EQ(demand("", 0), "4 on 0");
+  EXPECT_EQ(demand("gpus { count: 2 }", 8), "2 on 2");
+  EXPECT_EQ(demand("gpus {}", 8), "4 on 8");
+  EXPECT_EQ(demand("ranks_per_host: 2", 8), "2 on 4");
+}
+
+}  // namespace
+}  // namespace muster

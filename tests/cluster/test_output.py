@@ -30,11 +30,11 @@ def test_words_after_the_dashes_join_the_command(ctl, command):
 
 
 def test_yaml_lookalikes_stay_as_typed(ctl):
-    words = ["ON", "no", "1e-5", "010", "3.10", "null", "~", "0x1F"]
+    words = ["ON", "no", "1e-5", "010", "3.10", "1:30", "~", "0x1F"]
     variables = "".join(f"  V{i}: {word}\n" for i, word in enumerate(words))
     show = "'echo $@ $V0 $V1 $V2 $V3 $V4 $V5 $V6 $V7'"
-    text = f"gpus: 0\nenv:\n{variables}command: [sh, -c, {show}, sh, {', '.join(words)}]\n"
-    assert ctl("run", ctl.write("job.yaml", text)).stdout.split() == words + words
+    text = f"gpus: 0\nenv:\n{variables}command: [sh, -c, {show}, sh, null, {', '.join(words)}]\n"
+    assert ctl("run", ctl.write("job.yaml", text)).stdout.split() == ["null", *words, *words]
 
 
 def test_lines_written_in_halves_come_out_whole_and_labelled(ctl):

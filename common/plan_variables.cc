@@ -70,7 +70,6 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   AddVariable(env, "PADDLE_LOCAL_SIZE", host.rank_count());
   AddVariable(env, "PADDLE_NNODES", assignment.host_count());
   AddVariable(env, "PADDLE_TRAINER_ENDPOINTS", absl::StrJoin(endpoints, ","));
-  AddVariable(env, "POD_IP", host.address());
   if (host.gpu_ids().empty())
     AddVariable(*plan.mutable_default_env(), "PADDLE_DISTRI_BACKEND", "gloo");
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {

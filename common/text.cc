@@ -59,7 +59,8 @@ std::string Printable(absl::string_view text) {
 std::string Quoted(absl::string_view text) {
   constexpr size_t kLongest = 120;
   return absl::StrCat("'",
-                      absl::StrReplaceAll(Printable(text.substr(0, kLongest)), {{"\n", "\\n"}}),
+                      absl::StrReplaceAll(Printable(text.substr(0, kLongest)),
+                                          {{"\n", "\\n"}, {"\u00A0", "<no-break space>"}}),
                       text.size() > kLongest ? "...'" : "'");
 }
 

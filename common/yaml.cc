@@ -169,6 +169,11 @@ std::string Explain(const YAML::Exception& error, absl::string_view text) {
   const absl::string_view line = lines[std::clamp<size_t>(error.mark.line, 0, lines.size() - 1)];
   std::string message = Printable(error.msg);
   if (dynamic_cast<const YAML::ParserException*>(&error) == nullptr) return message;
+  if (const size_t odd = text.find(":\u00A0"); odd != absl::string_view::npos) {
+    return absl::StrCat("line ", 1 + std::count(text.data(), text.data() + odd, '\n'),
+                        " has a no-break space after its colon; type a plain space there");
+  }
+  if (absl::StartsWith(line, "```")) return "this is a Markdown fence; remove it";
   if (absl::StrContains(line.substr(0, line.find_first_not_of(" \t")), '\t')) {
     return "this line is indented with a tab; YAML allows only spaces";
   }

@@ -80,8 +80,6 @@ install_conda_environment() {
 }
 
 install_frameworks() {
-  # DeepSpeed compiles an extension on first use.
-  install_packages python3-dev
   install_framework torch
   install_framework paddle
   install_conda_environment

@@ -43,11 +43,6 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   void OnClosed(std::function<void(const absl::Status&)> then) override;
 
  protected:
-  virtual void StartRead(grpc::ByteBuffer& buffer, void* tag) = 0;
-  virtual void StartWrite(const grpc::ByteBuffer& buffer, void* tag) = 0;
-  // The other end sends no more.
-  virtual void OnReadsEnded() = 0;
-
   void Bind(EventLoop& loop) { loop_ = &loop; }
   // A tag that runs `then` on the loop, and keeps the call alive until it has.
   void* LoopTag(std::function<void(bool ok)> then);
@@ -62,6 +57,11 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   bool sealed() const { return sealed_; }
 
  private:
+  virtual void StartRead(grpc::ByteBuffer& buffer, void* tag) = 0;
+  virtual void StartWrite(const grpc::ByteBuffer& buffer, void* tag) = 0;
+  // The other end sends no more.
+  virtual void OnReadsEnded() = 0;
+
   void WriteNext();
 
   EventLoop* loop_ = nullptr;

@@ -84,6 +84,7 @@ absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& 
   job.mutable_attempts(0)->set_master_port(spec.master_port());
   *job.mutable_spec() = std::move(spec);
   std::vector<v1::Assignment> assignments;
+  assignments.reserve(job.attempts(0).shares_size());
   for (int i = 0; i < job.attempts(0).shares_size(); ++i)
     assignments.push_back(AssignmentFor(job, i));
   return assignments;

@@ -66,10 +66,10 @@ LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& c
   sync_loop_.RunInBackground();
 }
 
-void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, v1::LogBatch& batch) {
+void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch) {
   const auto destination = shipment->destinations.find(batch.attempt_id());
   if (destination == shipment->destinations.end()) {
-    FindDestination(shipment, std::move(batch));
+    FindDestination(shipment, batch);
     return;
   }
   // On an error the host keeps its spool, and sends it again later.
@@ -93,14 +93,15 @@ void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, v1::LogBatch
   shipment->stream.Read([this, shipment](v1::LogBatch& next) { OnBatch(shipment, next); });
 }
 
-void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment, v1::LogBatch batch) {
+void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
+                                 const v1::LogBatch& batch) {
   const auto on_found = [this, shipment, batch](const Coordinator::JobResult& job) {
     std::optional<HostLogs> logs;
     if (const auto share =
             job.ok() ? FindShare(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
       logs = {.folder = store_.FolderOf(batch.job_id(), batch.attempt_id()), .host = *share};
     }
-    loop_.Post([this, shipment, batch = batch, logs, status = job.status()]() mutable {
+    loop_.Post([this, shipment, batch, logs, status = job.status()] {
       if (!status.ok() && !absl::IsNotFound(status)) {
         shipment->stream.Finish(status);
         return;

@@ -39,8 +39,8 @@ class LogService {
     bool sending = false;
   };
 
-  void OnBatch(const std::shared_ptr<Shipment>& shipment, v1::LogBatch& batch);
-  void FindDestination(const std::shared_ptr<Shipment>& shipment, v1::LogBatch batch);
+  void OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
+  void FindDestination(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
   absl::Status Store(const HostLogs& logs, const v1::LogBatch& batch);
 
   void Authorize(const Caller& caller, const ReadCall& call, const v1::ReadLogsRequest& request);

@@ -38,7 +38,9 @@ void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
     const sigset_t interrupts = Interrupts();
     int signal = 0;
     for (const bool now : {false, true}) {
-      sigwait(&interrupts, &signal);
+      // `timeout` sends its one SIGTERM twice.
+      while (sigwait(&interrupts, &signal) == 0 && now && signal != SIGINT) {
+      }
       Say(now ? "\nkilling job " : "\ncancelling job ", id,
           now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
       std::thread(Cancel, config, id, now).detach();

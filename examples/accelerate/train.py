@@ -3,11 +3,14 @@
 import os
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from torch.utils.data import DataLoader, TensorDataset
 
 
 def main() -> None:
+    if os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true" and not torch.cuda.is_available():
+        # Under any launcher, accelerate forms no group for DeepSpeed on CPUs unless it has one.
+        PartialState(cpu=True)
     accelerator = Accelerator()
     torch.manual_seed(0)
     inputs = torch.randn(512, 8)

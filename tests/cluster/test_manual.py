@@ -34,12 +34,16 @@ def test_every_command_and_flag_is_documented():
 def test_every_key_is_documented(lone_ctl):
     error = lone_ctl("submit", lone_ctl.write("job.yaml", "zzzzzzzz: 1"), status=2).stderr
     keys = error.split("the keys are ")[1].strip().split(", ")
-    documented = re.findall(r"^\| `(\w+)` \|.*\|.*\|$", (ROOT / "docs/job-file.md").read_text(), re.M)
+    documented = re.findall(
+        r"^\| `(\w+)` \|.*\|.*\|$", (ROOT / "docs/job-file.md").read_text(), re.M
+    )
     assert sorted(keys) == sorted(documented)
 
 
 def test_every_job_file_shown_is_accepted(lone_ctl):
-    shown = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    shown = [
+        text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    ]
     files = [lone_ctl.write(f"{i}.yaml", text) for i, text in enumerate(shown)]
     files += ROOT.glob("examples/*/*.yaml")
     assert len(files) > 15

@@ -1,5 +1,6 @@
 """Nothing runs, and nothing is read, without a credential."""
 
+import pwd
 import re
 import socket
 import stat
@@ -121,6 +122,19 @@ def test_roots_jobs_need_allow_root(make_cluster, other_user):
     cluster = make_cluster()
     cluster.agent("a").start()
     assert "only if its agent has --allow-root" in cluster.ctl.run("true", status=125).stderr
+
+
+def test_under_a_root_agent_a_job_has_only_its_users_rights(make_cluster, other_user):
+    cluster = make_cluster(user=other_user)
+    agent = cluster.agent("a", "--devices", "none", as_root=True).start()
+    run = cluster.ctl.run("id -un; id -G", setup="id -un")
+    assert run.stdout.split() == [
+        "[a]",
+        other_user,
+        other_user,
+        str(pwd.getpwnam(other_user).pw_gid),
+    ]
+    assert "Permission denied" in cluster.ctl.run("true", workdir=agent.state, status=125).stderr
 
 
 def test_state_folders_are_private_and_have_one_daemon(cluster):

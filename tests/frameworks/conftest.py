@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.frameworks import TORCH, activate
+from harness.waiting import LIMIT
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def hosts(make_cluster, network):
     def make(*names, **options):
         ctl = make_cluster(network=network).add_hosts(*names, **options).ctl
         # Importing a framework on every rank at once is slow on few cores.
-        ctl.limit = 600
+        ctl.limit = 10 * LIMIT
         activate(ctl, TORCH)
         return ctl
 

@@ -23,7 +23,7 @@ ON_CPU = ["--env", "ACCELERATE_USE_CPU=true"]
 
 
 def with_conda_only(ctl):
-    ctl.env = {**ctl.env, "PATH": SYSTEM_PATH}
+    ctl.env |= {"PATH": SYSTEM_PATH, "PYTHONPATH": str(WORKERS / "no_shm")}
     del ctl.env["VIRTUAL_ENV"]
     install_conda(ctl)
     copy_example(ctl, "accelerate")

@@ -28,7 +28,7 @@ TORCHRUN = {
     "TORCHELASTIC_SIGNALS_TO_HANDLE": "torchrun's own setting, which leaks to its workers",
 }
 IMPORTED = {
-    "TORCHINDUCTOR_CACHE_DIR KMP_DUPLICATE_LIB_OK KMP_INIT_AT_FORK": (
+    "TORCHINDUCTOR_CACHE_DIR PYTORCH_NVML_BASED_CUDA_CHECK": (
         "set by importing a library, which the launcher did and the worker will"
     ),
 }
@@ -137,7 +137,8 @@ def test_accelerate(compare, flags):
 
 
 def test_accelerate_with_a_single_process(compare):
-    allowed = ADDED | {"MASTER_ADDR MASTER_PORT": "Muster sets them under every launcher"}
+    allowed = IMPORTED | ADDED
+    allowed["MASTER_ADDR MASTER_PORT"] = "Muster sets them under every launcher"
     compare(f"accelerate launch --config_file single.yaml {SCRIPT}", 1, allowed, machines=1)
 
 
@@ -154,6 +155,10 @@ def test_paddle(compare):
             "Muster sets them under every launcher"
         ),
         "PADDLE_MASTER PADDLE_CURRENT_ENDPOINT PADDLE_TRAINER_ENDPOINTS": "its ports are random",
+        "CUSTOM_DEVICE_ROOT OMP_NUM_THREADS": "importing Paddle sets them, as the worker will",
+        "POD_NAME PADDLE_AUTO_CLUSTER PADDLE_LOG_DIR PADDLE_BACKUP_ENV_PATH": (
+            "about the launcher's own state and files"
+        ),
     }
     line = f"python -m paddle.distributed.launch --master {MASTER}:8888 --nnodes 2 --rank $NODE"
     compare(f"{line} --nproc_per_node 2 {SCRIPT}", 4, allowed, environment=PADDLE)

@@ -41,14 +41,14 @@ class Cluster:
             self.controller.command[-1] = self.address
         self.ctl = Ctl(self.folder, self.config, self.programs, self._hub, self._account)
 
-    def agent(self, name, *flags, machine=None, state=None, token=None, env=None):
+    def agent(self, name, *flags, machine=None, state=None, token=None, env=None, as_root=False):
         """Not yet started. In a network, one with no machine is beside the controller."""
         address = f"{self.network.hub.address}:7470" if machine else self.address
         flags = [*flags, "--controller", address, "--token-file", token or self.join_token]
         flags += ["--name", name]
         state = self.folder / (state or name)
         self.agents[state.name] = self._daemon(
-            "muster-agent", state, flags, "STATUS=Connected", machine or self._hub, env
+            "muster-agent", state, flags, "STATUS=Connected", machine or self._hub, env, as_root
         )
         return self.agents[state.name]
 
@@ -97,10 +97,10 @@ class Cluster:
         for daemon in daemons:
             print(f"--- {daemon.state.name}\n{daemon.log[-3000:]}")
 
-    def _daemon(self, program, state, flags, ready, machine, env=None):
+    def _daemon(self, program, state, flags, ready, machine, env=None, as_root=False):
         command = [str(word) for word in [self.programs / program, "--state-dir", state, *flags]]
         command = machine.wrap(command) if machine else command
-        return Daemon(command, state, ready, env, **self._account)
+        return Daemon(command, state, ready, env, **({} if as_root else self._account))
 
 
 def _only_tests(_folder, names):

@@ -61,7 +61,7 @@ class Ctl:
         if text:
             done.stdout = done.stdout.decode()
         assert status in (None, done.returncode), (
-            f"exit {done.returncode}\n{done.stdout[-4000:]}\n{done.stderr}"
+            f"exit {done.returncode}\n{done.stdout[-12000:]}\n{done.stderr}"
         )
         return done
 

@@ -26,8 +26,7 @@ def copy_example(ctl, name):
 
 def at_home(ctl):
     """Flags that keep a job's caches and dot files out of the real home folder."""
-    extensions = CACHE / "torch-extensions"
-    return ["--env", f"HOME={ctl.folder}", "--env", f"TORCH_EXTENSIONS_DIR={extensions}"]
+    return ["--env", f"HOME={ctl.folder}"]
 
 
 def install_conda(ctl):

@@ -90,6 +90,8 @@ TEST_F(JobFileTest, ErrorsNameTheFileTheLineAndTheFix) {
       {"name: caf\xE9", "job.yaml:2: byte 0xE9 is not UTF-8 text"},
       {"name: \"open\n", "never closed"},
       {"setup: echo a: b", "put a value that holds ': ' in quotes"},
+      {"name:\u00A0a\nhosts: 2", "line 2 has a no-break space"},
+      {"```", "Markdown fence"},
       {"---\nname: b", "a second document"},
       {"env: " + std::string(40, '[') + std::string(40, ']'), "limit of 32"},
       {"#" + std::string(1 << 20, 'x'), "limit of 1 MiB"},

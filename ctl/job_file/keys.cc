@@ -62,7 +62,7 @@ absl::Status ReadLauncher(const YamlNode& value, JobDraft& draft) {
 
 // `~` is left for each host to expand.
 absl::StatusOr<std::string> ReadHostPath(const YamlNode& value, const JobDraft& draft) {
-  ASSIGN_OR_RETURN(const std::string path, ReadText(value));
+  ASSIGN_OR_RETURN(std::string path, ReadText(value));
   if (path == "~" || path.starts_with("~/")) return path;
   if (path.starts_with('~') || path.starts_with('$')) {
     return Invalid(Quoted(path), " would not be expanded; write the path out, or start it with ~/");

@@ -87,6 +87,32 @@ absl::Status ApplyUnknownValue(const std::string& source, const Word& value, Mea
   return absl::OkStatus();
 }
 
+// Of a word such as --name=value.
+Word ValueAfter(const std::string& name, const Word& word) {
+  const std::string text = word.text.substr(name.size() + 1);
+  const bool plain_name = word.raw.starts_with(name + "=");
+  return {.raw = plain_name ? word.raw.substr(name.size() + 1) : ShellQuote(text),
+          .text = text,
+          .literal = word.literal};
+}
+
+// `words` are those after the launcher's flags.
+absl::Status TakeScript(std::span<const Word> words, ParsedFlags& parsed) {
+  if (!words.empty() && words[0].text == "--") words = words.subspan(1);
+  if (words.empty()) return Invalid("the line names no script to run");
+  parsed.script = words[0];
+  parsed.arguments.assign(words.begin() + 1, words.end());
+  // Flags hidden in a variable would reach Python as if they were the script.
+  const bool maybe_flags =
+      parsed.script.raw.starts_with('$') && !absl::StrContains(parsed.script.text, '/');
+  if (maybe_flags && words.size() > 1 && words[1].text.ends_with(".py")) {
+    return Invalid(Quoted(parsed.script.raw),
+                   " may hold launcher flags, which Muster cannot see; write them out, or set "
+                   "'launcher: host'");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ApplyMeaning(const std::string& name, const Word& value, Meaning meaning,
@@ -148,11 +174,7 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
     if (flag == nullptr) flag = &kUnknown;
     Word value;
     if (equals != std::string::npos) {
-      const std::string text = words[i].text.substr(equals + 1);
-      const bool plain_name = words[i].raw.starts_with(name + "=");
-      value = {.raw = plain_name ? words[i].raw.substr(equals + 1) : ShellQuote(text),
-               .text = text,
-               .literal = words[i].literal};
+      value = ValueAfter(name, words[i]);
     } else if (flag->takes_value) {
       if (++i == words.size()) return Invalid(Quoted(name), " needs a value");
       value = words[i];
@@ -165,18 +187,7 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
       given.push_back({.name = name, .value = value, .meaning = flag->meaning});
     }
   }
-  if (i < words.size() && words[i].text == "--") ++i;
-  if (i == words.size()) return Invalid("the line names no script to run");
-  parsed.script = words[i];
-  // Flags hidden in a variable would reach Python as if they were the script.
-  if (parsed.script.raw.starts_with('$') && !absl::StrContains(parsed.script.text, '/') &&
-      i + 1 < words.size() && words[i + 1].text.ends_with(".py")) {
-    return Invalid(Quoted(parsed.script.raw),
-                   " may hold launcher flags, which Muster cannot see; "
-                   "write them out, or set 'launcher: host'");
-  }
-  const std::span<const Word> arguments = words.subspan(i + 1);
-  parsed.arguments.assign(arguments.begin(), arguments.end());
+  RETURN_IF_ERROR(TakeScript(words.subspan(i), parsed));
 
   // In the order of Meaning, so that hosts are settled before ranks.
   std::ranges::stable_sort(given, {}, &Given::meaning);

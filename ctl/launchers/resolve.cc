@@ -89,13 +89,11 @@ std::string JoinRaw(const std::vector<Word>& words) {
 
 // Muster sets these variables itself, so the job's values go into its keys.
 absl::Status ApplyJobVariables(JobDraft& draft) {
+  Environment env;
+  Apply(draft.spec.env(), env);
   for (const auto& [name, meaning] : kVariables) {
-    const Variables& env = draft.spec.env();
-    const auto last = std::find_if(
-        env.rbegin(), env.rend(),
-        [&name = name](const v1::Variable& variable) { return variable.name() == name; });
-    if (last != env.rend())
-      RETURN_IF_ERROR(ApplyMeaning(name, {.text = last->value()}, meaning, draft));
+    if (!env.contains(name)) continue;
+    RETURN_IF_ERROR(ApplyMeaning(name, {.text = env[name]}, meaning, draft));
   }
   return absl::OkStatus();
 }

@@ -92,7 +92,7 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
 
 absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text) {
   constexpr uint64_t kLastRank = (uint64_t{kMaxHosts} * kMaxRanksPerHost) - 1;
-  const absl::Status malformed = Invalid(Quoted(text), " is not like 2 or 0-3,8");
+  absl::Status malformed = Invalid(Quoted(text), " is not like 2 or 0-3,8");
   std::vector<RankRange> ranges;
   for (const std::string& range : SplitList(text)) {
     const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));

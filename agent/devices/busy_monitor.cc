@@ -21,7 +21,7 @@ BusyMonitor::BusyMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& 
       next_look_(loop, [this] { Look(); }) {
   if (nvml.gpus().empty()) return;
   driver_loop_.RunInBackground();
-  Report(FindBusy(attempts_.GpusInUse()));
+  Report(FindBusy(attempts_.GpusInUse()), {});
 }
 
 std::set<std::string> BusyMonitor::FindBusy(const std::set<std::string>& skipped) const {
@@ -37,14 +37,19 @@ std::set<std::string> BusyMonitor::FindBusy(const std::set<std::string>& skipped
 
 void BusyMonitor::Look() {
   driver_loop_.Post([this, skipped = attempts_.GpusInUse()] {
-    loop_.Post([this, busy = FindBusy(skipped)] { Report(busy); });
+    loop_.Post([this, skipped, busy = FindBusy(skipped)] { Report(busy, skipped); });
   });
 }
 
-void BusyMonitor::Report(std::set<std::string> busy) {
+void BusyMonitor::Report(std::set<std::string> busy, std::set<std::string> skipped) {
   next_look_.After(kInterval);
-  // A job may have started on it while the driver was being asked.
-  for (const std::string& id : attempts_.GpusInUse()) busy.erase(id);
+  // A job's processes are not told from others, so a GPU that had one at either end of the look
+  // stays as it was.
+  skipped.merge(attempts_.GpusInUse());
+  for (const std::string& id : skipped) {
+    busy.erase(id);
+    if (reported_.contains(id)) busy.insert(id);
+  }
   if (busy == reported_) return;
   reported_ = std::move(busy);
   v1::AgentMessage message;

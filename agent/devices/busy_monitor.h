@@ -21,7 +21,7 @@ class BusyMonitor {
  private:
   std::set<std::string> FindBusy(const std::set<std::string>& skipped) const;
   void Look();
-  void Report(std::set<std::string> busy);
+  void Report(std::set<std::string> busy, std::set<std::string> skipped);
 
   EventLoop& loop_;
   const Nvml& nvml_;

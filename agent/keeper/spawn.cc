@@ -83,8 +83,13 @@ void PassDescriptors(const std::map<int, int>& descriptors) {
   }
 }
 
-void BecomeUser(const v1::Account& account, const std::vector<gid_t>& groups) {
+void BecomeUser(const SpawnRequest& request, const std::vector<gid_t>& groups) {
+  const v1::Account& account = request.account;
   if (account.uid() == geteuid()) return;
+  // Opening /dev/stdout or /dev/stderr needs rights to the pipe behind it.
+  for (const auto& [number, fd] : request.descriptors) {
+    std::ignore = fchown(number, account.uid(), account.gid());
+  }
   if (setgroups(groups.size(), groups.data()) != 0 || setgid(account.gid()) != 0 ||
       setuid(account.uid()) != 0) {
     Fail(kCannotRun, {"cannot become ", account.name().c_str(), ": ", strerrordesc_np(errno)});
@@ -132,7 +137,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
 [[noreturn]] void BeChild(const SpawnRequest& request, const Prepared& prepared) {
   setsid();
   PassDescriptors(request.descriptors);
-  BecomeUser(request.account, prepared.groups);
+  BecomeUser(request, prepared.groups);
   // After the change of user, which clears it.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != prepared.keeper) _exit(kCannotRun);

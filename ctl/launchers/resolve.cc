@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 #include "common/job_spec.h"
 #include "common/status.h"
@@ -132,6 +133,25 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
   }
 }
 
+void WarnAboutSettings(JobDraft& draft) {
+  for (const auto& [name, key] :
+       {std::pair("CUDA_VISIBLE_DEVICES", "gpu_ids"), std::pair("MASTER_PORT", "master_port"),
+        std::pair("MASTER_ADDR", "master_addr")}) {
+    const auto sets_it = [start = absl::StrCat(" ", name, "=")](const std::string& script) {
+      return absl::StrContains(" " + absl::StrReplaceAll(script, {{"\n", " "}}), start);
+    };
+    if (sets_it(draft.spec.setup())) {
+      draft.warnings.push_back(
+          absl::StrCat("Muster's own ", name, " replaces the one in setup; use the key ", key));
+    } else if (sets_it(draft.spec.command().shell())) {
+      draft.warnings.push_back(absl::StrCat("the command sets ", name,
+                                            " where Muster cannot follow it, "
+                                            "so jobs may collide; use the key ",
+                                            key));
+    }
+  }
+}
+
 absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const LaunchLine& line,
                      JobDraft& draft) {
   if (!line.later_commands.empty()) {
@@ -198,6 +218,7 @@ absl::Status ResolveLaunch(JobDraft& draft) {
     KeepCommand(line, line.assignments.size() != assignments, draft);
     WarnAboutLine(line, spec.launcher() != "host", draft);
   }
+  WarnAboutSettings(draft);
   return spec.launcher() == "paddle" ? FillFromPaddleEndpoints(draft) : absl::OkStatus();
 }
 

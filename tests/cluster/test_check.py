@@ -29,8 +29,8 @@ def test_a_low_memlock_and_a_small_shm_are_named(make_cluster, network):
     agent.start()
     output = cluster.ctl("check").stdout
     assert "64K ?" in row(output, "b")
-    assert "? b: memlock 64K: RDMA needs" in output
-    assert "? b: shm 64M: data loaders" in output
+    assert "b: memlock 64K: RDMA needs" in output
+    assert "b: shm 64M: data loaders" in output
 
 
 def test_hosts_that_cannot_reach_each_other_fail(make_cluster, network):

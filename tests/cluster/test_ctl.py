@@ -8,9 +8,7 @@ import socket
 import pytest
 
 from harness import processes
-from harness.waiting import wait_for
-
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 
 def test_with_no_cluster_it_says_what_to_do(lone_ctl):

@@ -3,7 +3,6 @@
 import pytest
 
 from harness.ctl import PROGRAMS
-from harness.waiting import wait_for
 
 SHOW = "echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
 
@@ -45,7 +44,6 @@ def test_a_gpu_that_another_process_uses_is_not_handed_out_by_count(make_cluster
     assert "1/2   -     GPU 0 is in use outside Muster" in ctl("hosts").stdout
     assert ctl.run(SHOW, gpus=1).stdout == "1 PCI_BUS_ID\n"
     assert ctl.run(SHOW, gpu_ids=[0]).stdout == "0 PCI_BUS_ID\n"
-    wait_for(lambda: ctl.hosts()["a"]["gpus"][0]["used_by_other"])
     job = ctl.submit(SHOW)
     assert ctl.status(job)["waiting_for"] == "1 GPU on a (in use by processes outside Muster)"
     nvml("idle", "idle")

@@ -9,11 +9,10 @@ from datetime import datetime
 
 import pytest
 
-from harness.waiting import wait_for
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 AWKWARD = ["I'm", "a b", '72"', "$HOME", "*", "", '{"lr": [1, 2]}', "é\n;"]
 SHOW_ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:]))"
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
 
 
 def test_a_list_reaches_every_rank_byte_for_byte(ctl):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
+from harness.ports import free_port
+from harness.waiting import WAIT_FOR_GO
 
 BIND = """
 import os, socket, time
@@ -77,8 +78,8 @@ def test_two_jobs_on_the_same_hosts_each_bind_their_port(ctl):
 
 
 def test_a_fixed_port_is_checked_and_waited_for(ctl):
-    with socket.create_server(("127.0.0.1", 0)) as stranger:
-        port = stranger.getsockname()[1]
+    port = free_port()
+    with socket.create_server(("127.0.0.1", port)):
         run = ctl.run("touch started", status=125, hosts=["a"], master_port=port)
     assert f"on a, cannot bind port {port}: Address already in use" in run.stderr
     assert not (ctl.work / "started").exists()

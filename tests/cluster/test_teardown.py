@@ -6,11 +6,10 @@ import signal
 import pytest
 
 from harness.processes import is_locked
-from harness.waiting import wait_for
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 pytestmark = pytest.mark.isolated
 
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
 HOLD_A_LOCK = "(setsid flock lock$RANK sh -c 'echo locked; exec sleep 600' &); "
 
 SAVER = """

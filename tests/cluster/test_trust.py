@@ -127,7 +127,7 @@ def test_roots_jobs_need_allow_root(make_cluster, other_user):
 def test_under_a_root_agent_a_job_has_only_its_users_rights(make_cluster, other_user):
     cluster = make_cluster(user=other_user)
     agent = cluster.agent("a", "--devices", "none", as_root=True).start()
-    run = cluster.ctl.run("id -un; id -G", setup="id -un")
+    run = cluster.ctl.run("id -un; id -G >/dev/stdout", setup="id -un")
     assert run.stdout.split() == [
         "[a]",
         other_user,

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import processes
 from harness.ctl import PROGRAMS, Ctl
 from harness.daemon import Daemon
+from harness.ports import free_port
 from harness.waiting import wait_for
 
 
@@ -30,15 +31,13 @@ class Cluster:
 
         self._hub = network.hub if network else None
         state = self.folder / "controller"
-        listen = "0.0.0.0:7470" if network else "127.0.0.1:0"
+        listen = "0.0.0.0:7470" if network else f"127.0.0.1:{free_port()}"
         self.controller = self._daemon(
             "muster-controller", state, [*flags, "--listen", listen], "READY=1", self._hub
         ).start()
         self.config = state / "admin.yaml"
         self.join_token = state / "join-token"
         self.address = re.search(r"controller: (\S+)", self.config.read_text())[1]
-        if not network:
-            self.controller.command[-1] = self.address
         self.ctl = Ctl(self.folder, self.config, self.programs, self._hub, self._account)
 
     def agent(self, name, *flags, machine=None, state=None, token=None, env=None, as_root=False):

@@ -103,6 +103,10 @@ TEST_F(LaunchLineTest, WhatIsReplacedOrRiskyDrawsAWarning) {
   EXPECT_THAT(Warnings("python t.py | tee log"), HasSubstr("redirected"));
   EXPECT_THAT(Warnings("docker run image"), HasSubstr("out of Muster's reach"));
   EXPECT_THAT(Warnings("cd x && torchrun t.py"), HasSubstr("would itself run once a rank"));
+  EXPECT_THAT(Warnings("export MASTER_PORT=1; python t.py"), HasSubstr("use the key master_port"));
+  EXPECT_THAT(Read("python t.py", "setup: export CUDA_VISIBLE_DEVICES=0")->warnings,
+              testing::ElementsAre(HasSubstr("use the key gpu_ids")));
+  EXPECT_EQ(Warnings("CUDA_VISIBLE_DEVICES=0 python t.py"), "");
   EXPECT_EQ(Warnings("python t.py 'a > b &' 2>&1"), "");
 }
 

@@ -133,7 +133,7 @@ def test_torchrun(compare, launcher):
 )
 def test_accelerate(compare, flags):
     cpu = {} if "zero2" in flags else {"ACCELERATE_USE_CPU": "true"}
-    compare(f"accelerate launch {flags} {ACCELERATE}", 4, TORCHRUN, env=cpu)
+    compare(f"accelerate launch {flags} {ACCELERATE}", 4, TORCHRUN | IMPORTED, env=cpu)
 
 
 def test_accelerate_with_a_single_process(compare):

@@ -9,7 +9,7 @@ class Machine:
     def __init__(self, name, address):
         self.name = name
         self.address = address
-        script = 'echo "$0" >/proc/sys/kernel/hostname && ip link set lo up && echo && exec cat'
+        script = 'hostname "$0" && ip link set lo up && echo && exec cat'
         self._holder = subprocess.Popen(
             ["unshare", "--net", "--uts", "--mount", "sh", "-c", script, name],
             stdin=subprocess.PIPE,

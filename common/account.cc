@@ -42,6 +42,10 @@ std::string HomeFolder() {
   return LookUpAccount(CurrentUserName()).value_or(v1::Account()).home();
 }
 
+std::string ExpandHome(const std::string& path, const std::string& home) {
+  return path.starts_with('~') ? home + path.substr(1) : path;
+}
+
 absl::StatusOr<v1::Account> LookUpAccount(const std::string& name) {
   std::vector<char> buffer(kEntryBytes);
   passwd entry{};

@@ -15,6 +15,9 @@ std::string CurrentUserName();
 // $HOME, else the home folder of this process's user.
 std::string HomeFolder();
 
+// Puts `home` in place of a leading `~`.
+std::string ExpandHome(const std::string& path, const std::string& home);
+
 absl::StatusOr<v1::Account> LookUpAccount(const std::string& name);
 
 }  // namespace muster

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
+#include "common/account.h"
 #include "common/job_spec.h"
 #include "common/plan_steps.h"
 #include "common/plan_variables.h"
@@ -67,18 +68,19 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   v1::Plan plan;
   *plan.mutable_account() = account;
   plan.set_machine_rank(assignment.host().machine_rank());
-  plan.set_workdir(ExpandHome(spec.workdir(), account));
+  plan.set_workdir(ExpandHome(spec.workdir(), account.home()));
   plan.set_stop_signal(spec.stop_signal());
   *plan.mutable_failure_grace() = spec.failure_grace();
   plan.add_notes(OpeningNote(assignment, now));
 
+  const Variables musters = MusterVariables(assignment);
   Variables own = spec.env();
-  own.MergeFrom(MusterVariables(assignment));
+  own.MergeFrom(musters);
   *plan.mutable_base_env() = BaseVariables(spec, plan);
   plan.mutable_base_env()->MergeFrom(own);
   AddSteps(spec, own, plan);
   // A replaced launcher starts from `env` and may add to it, as the real one would.
-  *plan.mutable_env() = spec.launch().prepare().empty() ? own : MusterVariables(assignment);
+  *plan.mutable_env() = spec.launch().prepare().empty() ? own : musters;
 
   AddRanks(assignment.host(), spec.command(), plan);
   if (spec.command().has_argv()) plan.add_programs(spec.command().argv().words(0));

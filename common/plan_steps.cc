@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 
+#include "common/account.h"
 #include "common/text.h"
 
 namespace muster {
@@ -87,7 +88,8 @@ std::string Exports(const Variables& variables) {
 std::string Activation(const v1::JobSpec& spec, const v1::Account& account) {
   if (spec.venv().empty() && spec.conda().empty()) return "";
   return absl::StrCat(
-      "__where=", ShellQuote(ExpandHome(spec.venv().empty() ? spec.conda() : spec.venv(), account)),
+      "__where=",
+      ShellQuote(ExpandHome(spec.venv().empty() ? spec.conda() : spec.venv(), account.home())),
       spec.venv().empty() ? kActivateConda : kActivateVenv);
 }
 
@@ -135,10 +137,6 @@ void AddSteps(const v1::JobSpec& spec, const Variables& own, v1::Plan& plan) {
   if (const v1::Launch& launch = spec.launch(); !launch.prepare().empty()) {
     AddStep("the check of the " + launch.replaces() + " line", exports, launch.prepare(), plan);
   }
-}
-
-std::string ExpandHome(const std::string& path, const v1::Account& account) {
-  return path.starts_with('~') ? account.home() + path.substr(1) : path;
 }
 
 }  // namespace muster

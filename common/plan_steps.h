@@ -9,7 +9,4 @@ namespace muster {
 // `own` is what `setup` cannot override: the job's `env`, then Muster's variables.
 void AddSteps(const v1::JobSpec& spec, const Variables& own, v1::Plan& plan);
 
-// Puts the account's home in place of a leading `~`.
-std::string ExpandHome(const std::string& path, const v1::Account& account);
-
 }  // namespace muster

@@ -31,8 +31,8 @@ bool IsNews(const Report& report, const v1::Share& share) {
          !share.report().output_delivered();
 }
 
-bool RanToTheEnd(const v1::Share& share) {
-  const auto& ranks = share.report().ranks();
+bool RanToTheEnd(const v1::Share& share, const Report& report) {
+  const auto& ranks = report.ranks();
   return std::cmp_equal(ranks.size(), share.host().rank_count()) &&
          std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
            return rank.has_exit() && rank.exit().push() == v1::RankExit::NONE;
@@ -242,9 +242,7 @@ void Job::Weigh(const v1::Share& share, const Report& report, absl::Time now) {
   for (const Verdict& verdict : JudgeNewFailures(share, report)) Consider(verdict, now);
   if (report.has_fault()) Consider(JudgeFault(report.fault(), host), now);
   if (report.phase() != Report::FINISHED || verdict_.weight != Verdict::Weight::kNone) return;
-  v1::Share finished = share;
-  *finished.mutable_report() = report;
-  if (!RanToTheEnd(finished)) {
+  if (!RanToTheEnd(share, report)) {
     Consider(FinalVerdict(v1::Cause::HOST_FAULT,
                           absl::StrCat("the ranks on ", host,
                                        " were stopped just before the "

@@ -76,9 +76,9 @@ absl::Status ReadWorkdir(const YamlNode& value, JobDraft& draft) {
 }
 
 absl::Status ReadHostfileKey(const YamlNode& value, JobDraft& draft) {
-  ASSIGN_OR_RETURN(std::string path, ReadHostPath(value, draft));
-  if (path.starts_with('~')) path.replace(0, 1, HomeFolder());
-  ASSIGN_OR_RETURN(const std::vector<v1::HostRequest> hosts, ReadHostfile(path));
+  ASSIGN_OR_RETURN(const std::string path, ReadHostPath(value, draft));
+  ASSIGN_OR_RETURN(const std::vector<v1::HostRequest> hosts,
+                   ReadHostfile(ExpandHome(path, HomeFolder())));
   draft.spec.mutable_hosts()->Assign(hosts.begin(), hosts.end());
   return absl::OkStatus();
 }
@@ -195,8 +195,6 @@ constexpr auto kKeys = std::to_array<JobKey>({
 });
 
 }  // namespace
-
-std::span<const JobKey> JobKeys() { return kKeys; }
 
 absl::StatusOr<const JobKey*> FindJobKey(const std::string& name) {
   std::string meant = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"-", "_"}});

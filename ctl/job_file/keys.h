@@ -1,7 +1,6 @@
 // The keys of a job file.
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -31,8 +30,6 @@ struct JobKey {
   // The key that this one stands in place of.
   const char* rival = "";
 };
-
-std::span<const JobKey> JobKeys();
 
 // With a suggestion, where there is none by that name.
 absl::StatusOr<const JobKey*> FindJobKey(const std::string& name);

@@ -30,10 +30,8 @@ absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,
 
 std::optional<std::string> LocalPath(const Word& path, const JobDraft& draft) {
   if (absl::StrContains(path.text, '$') || absl::StrContains(path.text, '`')) return std::nullopt;
-  const auto at_home = [](const std::string& text) {
-    return text.starts_with('~') ? HomeFolder() + text.substr(1) : text;
-  };
-  return AbsolutePath(at_home(path.text), at_home(draft.spec.workdir()));
+  const std::string home = HomeFolder();
+  return AbsolutePath(ExpandHome(path.text, home), ExpandHome(draft.spec.workdir(), home));
 }
 
 }  // namespace muster

@@ -10,6 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 option(MUSTER_TESTS "Build the tests" ON)
 option(MUSTER_WERROR "Treat compiler warnings as errors" OFF)
 option(MUSTER_PRECOMPILE "Precompile the libraries' headers" ON)
+set(MUSTER_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)

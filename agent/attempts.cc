@@ -1,5 +1,6 @@
 #include "agent/attempts.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/text.h"
@@ -8,6 +9,8 @@ namespace muster {
 namespace {
 
 using Report = v1::AttemptReport;
+
+constexpr size_t kRememberedAttempts = 100;
 
 void SetFault(Report& report, absl::string_view message) {
   if (report.has_fault()) return;
@@ -35,7 +38,8 @@ void Attempts::OnOrder(const v1::Order& order) {
     message.mutable_port()->set_attempt_id(id);
     machine_.TellController(message);
   } else if (attempt == nullptr) {
-    if (order.has_prepare()) Prepare(id, order.prepare());
+    if (order.has_prepare() && std::ranges::count(forgotten_, id) == 0)
+      Prepare(id, order.prepare());
     // A stop may overtake the order to prepare, which must then do nothing.
     if (order.has_stop()) Publish(AddEnded(id));
   } else if (order.has_forget()) {
@@ -43,6 +47,10 @@ void Attempts::OnOrder(const v1::Order& order) {
     Publish(*attempt);
   } else if (attempt->has_keeper && !order.has_prepare()) {
     machine_.TellKeeper(order);
+  }
+  // The controller may have passed over the report of its end, having given up on this host.
+  if (attempt != nullptr && order.has_stop() && attempt->report.phase() == Report::FINISHED) {
+    Publish(*attempt);
   }
 }
 
@@ -61,7 +69,7 @@ void Attempts::OnKeeperGone(const std::string& attempt_id, const std::optional<R
   if (attempt == nullptr) return;
   attempt->has_keeper = false;
   if (attempt->report.phase() == Report::FINISHED) return;
-  if (saved) {
+  if (saved && saved->phase() == Report::FINISHED) {
     OnKeeperReport(attempt_id, *saved);
     return;
   }
@@ -136,6 +144,8 @@ void Attempts::Publish(Attempt& attempt) {
   if (finished && attempt.forgotten) {
     const std::string id = attempt.report.attempt_id();
     attempts_.erase(id);
+    forgotten_.push_back(id);
+    if (forgotten_.size() > kRememberedAttempts) forgotten_.pop_front();
     machine_.Discard(id);
     return;
   }

@@ -1,6 +1,7 @@
 // The agent's decisions: what it has, and what each order means for it. No I/O happens here.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -69,6 +70,8 @@ class Attempts {
 
   Machine& machine_;
   std::map<std::string, Attempt> attempts_;
+  // The latest to be dropped, which a late order must not bring back.
+  std::deque<std::string> forgotten_;
 };
 
 }  // namespace muster

@@ -14,8 +14,6 @@ namespace {
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(1);
 constexpr absl::Duration kWelcomeLimit = absl::Seconds(15);
-// Below this the measurement is mostly noise, and the hosts' own clocks order lines better.
-constexpr absl::Duration kLeastClockOffset = absl::Milliseconds(250);
 
 }  // namespace
 
@@ -53,6 +51,7 @@ void ControllerLink::Dial() {
 
 void ControllerLink::Send(v1::AgentMessage message) {
   if (message.has_busy()) busy_ = message.busy();
+  if (message.has_condition()) condition_ = message.condition();
   *message.mutable_time() = ToProto(absl::Now());
   // What comes before the hello is older than the reports in it.
   if (stream_ && said_hello_) stream_->Write(message);
@@ -68,6 +67,7 @@ void ControllerLink::SayHello(const ControlStream& stream,
   hello.set_instance(instance_);
   hello.mutable_attempts()->Assign(reports.begin(), reports.end());
   *hello.mutable_busy() = busy_;
+  *hello.mutable_condition() = condition_;
   said_hello_ = true;
   last_asked_ = absl::Now();
   Send(message);

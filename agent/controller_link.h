@@ -54,6 +54,7 @@ class ControllerLink {
   std::optional<ControlStream> stream_;
   std::optional<rpc::Stream<v1::JoinReply, v1::JoinRequest>> joining_;
   v1::BusyGpus busy_;
+  v1::Condition condition_;
   bool said_hello_ = false;
   bool welcomed_ = false;
   absl::Duration heartbeat_interval_;

@@ -17,6 +17,7 @@
 #include "common/files.h"
 #include "common/logging.h"
 #include "common/plan.h"
+#include "common/procfs.h"
 #include "common/start_program.h"
 #include "common/status.h"
 
@@ -44,7 +45,7 @@ LocalMachine::LocalMachine(EventLoop& loop, MachineSettings settings, LogShipper
                            std::function<void(const v1::AgentMessage&)> tell_controller)
     : loop_(loop),
       settings_(std::move(settings)),
-      boot_id_(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")),
+      boot_id_(BootId()),
       shipper_(shipper),
       tell_controller_(std::move(tell_controller)) {}
 

@@ -15,8 +15,12 @@ constexpr absl::Duration kReopenDelay = absl::Seconds(1);
 
 }  // namespace
 
-LogShipper::LogShipper(const ControllerAccess& access)
-    : access_(access), reopen_(loop_, [this] { Open(); }) {
+LogShipper::LogShipper(const ControllerAccess& access, absl::Duration keep_for)
+    : access_(access),
+      keep_for_(keep_for),
+      reopen_(loop_, [this] { Open(); }),
+      expiry_(loop_, [this] { Expire(); }) {
+  Expire();
   loop_.RunInBackground();
 }
 
@@ -158,6 +162,13 @@ void LogShipper::Remove(const std::string& attempt_id) {
   const auto spool = spools_.extract(attempt_id);
   const absl::Status removed = RemoveTree(spool.mapped().reader.folder().path());
   if (!removed.ok()) LogWarning(removed.message());
+}
+
+void LogShipper::Expire() {
+  for (const auto& [id, spool] : spools_) {
+    spool.reader.RemoveSegmentsOlderThan(absl::Now() - keep_for_, spool.complete);
+  }
+  expiry_.After(std::min(keep_for_ / 4, absl::Hours(1)));
 }
 
 }  // namespace muster

@@ -21,7 +21,8 @@ namespace muster {
 // Has a thread of its own. Its public functions may be called from any, and return at once.
 class LogShipper {
  public:
-  explicit LogShipper(const ControllerAccess& access);
+  // Output older than `keep_for` is dropped, sent or not.
+  LogShipper(const ControllerAccess& access, absl::Duration keep_for);
 
   // `on_delivered` runs on the shipper's thread, once the controller has all of a complete spool.
   void Add(const std::string& attempt_id, uint64_t job_id, const AttemptFolder& folder,
@@ -65,10 +66,13 @@ class LogShipper {
   void Send(const std::string& attempt_id, Spool& spool, v1::LogBatch batch,
             std::function<void(Spool&)> on_ack);
   void Remove(const std::string& attempt_id);
+  void Expire();
 
   const ControllerAccess& access_;
+  const absl::Duration keep_for_;
   EventLoop loop_;
   Event reopen_;
+  Event expiry_;
   std::optional<LogStream> stream_;
   absl::Duration clock_offset_;
   std::map<std::string, Spool> spools_;

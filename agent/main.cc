@@ -9,6 +9,7 @@
 #include "agent/controller_link.h"
 #include "agent/devices/busy_monitor.h"
 #include "agent/devices/discovery.h"
+#include "agent/disk_monitor.h"
 #include "agent/local_machine.h"
 #include "agent/log_shipper.h"
 #include "agent/settings.h"
@@ -17,6 +18,7 @@
 #include "common/daemon.h"
 #include "common/files.h"
 #include "common/logging.h"
+#include "common/procfs.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/version.h"
@@ -29,8 +31,12 @@ constexpr char kStateFormat[] = "muster-agent 1";
 // One for each name, so that a renamed host joins as a new one.
 absl::StatusOr<std::string> LoadHostSecret(const std::string& folder, const std::string& name) {
   const std::string path = absl::StrCat(folder, "/secret-", name);
-  if (!PathExists(path)) RETURN_IF_ERROR(ReplaceFile(path, NewSecret(), Sync::kYes));
-  return ReadFile(path);
+  absl::StatusOr<std::string> stored = ReadFile(path);
+  if (stored.ok() ? IsSecret(*stored) : !absl::IsNotFound(stored.status())) return stored;
+  if (stored.ok()) LogWarning(path, " is damaged, so this host must join as a new one");
+  std::string secret = NewSecret();
+  RETURN_IF_ERROR(ReplaceFile(path, secret, Sync::kYes));
+  return secret;
 }
 
 v1::HostInfo DescribeHost(const AgentSettings& settings, const Nvml& nvml) {
@@ -44,6 +50,8 @@ v1::HostInfo DescribeHost(const AgentSettings& settings, const Nvml& nvml) {
   info.set_address(settings.address);
   if (geteuid() != 0) info.set_only_user(CurrentUserName());
   info.set_allow_root(settings.allow_root);
+  info.set_boot_id(BootId());
+  info.set_state_folder(AbsolutePath(settings.state_folder));
   return info;
 }
 
@@ -68,7 +76,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                                 .endpoint = settings.controller,
                                 .join_token = token,
                                 .host_secret = secret};
-  LogShipper shipper(access);
+  LogShipper shipper(access, settings.keep_for);
   EventLoop machine_loop;
   std::optional<ControllerLink> link;
   LocalMachine machine(machine_loop,
@@ -92,6 +100,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                ControllerLink::Handlers{.gather_reports = gather_reports, .on_order = on_order});
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
   BusyMonitor monitor(machine_loop, nvml, info, machine.attempts(), machine);
+  const DiskMonitor disk_monitor(machine_loop, folder, machine);
   machine_loop.RunInBackground();
   link->Dial();
   // Not waiting for the controller, or the host's boot would.

@@ -3,6 +3,7 @@
 #include "common/flags.h"
 #include "common/job_spec.h"
 #include "common/text.h"
+#include "common/times.h"
 
 namespace muster {
 namespace {
@@ -46,6 +47,8 @@ std::optional<int> ParseAgentFlags(const std::vector<std::string>& arguments,
   flags.AddSwitch("--allow-root", settings.allow_root, "Run jobs that root submits");
   flags.Add("--spool-limit", "SIZE", Into(settings.spool_limit_bytes, ParseSize),
             "Most unsent output to keep for one job (default: 1GiB)");
+  flags.Add("--keep-for", "DURATION", Into(settings.keep_for, ParsePeriod),
+            "How long to keep output that the controller has not taken (default: 7d)");
   flags.AddSwitch("--list-devices", settings.list_devices, "Print the GPUs found, and exit");
   flags.AddConfigFile();
   for (const char* name : {"--state-dir", "--controller", "--token-file"}) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
+
 #include "common/address.h"
 
 namespace muster {
@@ -20,6 +22,7 @@ struct AgentSettings {
   std::optional<std::vector<std::string>> devices;
   bool allow_root = false;
   uint64_t spool_limit_bytes = uint64_t{1} << 30;
+  absl::Duration keep_for = absl::Hours(7 * 24);
   bool list_devices = false;
 };
 

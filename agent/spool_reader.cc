@@ -1,6 +1,7 @@
 #include "agent/spool_reader.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +36,18 @@ std::string SpoolReader::Next() {
 void SpoolReader::RemoveSegmentsBefore(uint64_t segment) const {
   for (const uint64_t number : ListSegments()) {
     if (number < segment) unlink(folder_.segment(number).c_str());
+  }
+}
+
+void SpoolReader::RemoveSegmentsOlderThan(absl::Time time, bool complete) const {
+  std::vector<uint64_t> segments = ListSegments();
+  if (!complete && !segments.empty()) segments.pop_back();
+  for (const uint64_t number : segments) {
+    const std::string path = folder_.segment(number);
+    struct stat info{};
+    if (stat(path.c_str(), &info) == 0 && absl::TimeFromTimespec(info.st_mtim) < time) {
+      unlink(path.c_str());
+    }
   }
 }
 

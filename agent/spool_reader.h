@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/time.h"
+
 #include "agent/keeper/attempt_folder.h"
 
 namespace muster {
@@ -23,6 +25,9 @@ class SpoolReader {
   // Every segment before this one has been read to its end.
   uint64_t segment() const { return segment_; }
   void RemoveSegmentsBefore(uint64_t segment) const;
+
+  // Unless the spool is complete, the newest stays, since the keeper has it open.
+  void RemoveSegmentsOlderThan(absl::Time time, bool complete) const;
 
   const AttemptFolder& folder() const { return folder_; }
 

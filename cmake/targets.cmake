@@ -10,6 +10,12 @@ add_link_options(-static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,-z,relro
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
+if(MUSTER_SANITIZE)
+  add_compile_options(-fsanitize=${MUSTER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MUSTER_SANITIZE})
+endif()
+add_library(sanitizer_settings OBJECT EXCLUDE_FROM_ALL tests/sanitizer_settings.cc)
+
 if(MUSTER_PRECOMPILE)
   file(CONFIGURE OUTPUT precompiled.cc CONTENT "")
   add_library(precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cc)
@@ -38,5 +44,8 @@ endfunction()
 
 function(muster_program name)
   add_executable(${name})
+  if(MUSTER_SANITIZE)
+    target_link_libraries(${name} PUBLIC sanitizer_settings)
+  endif()
   muster_configure(${name} ${ARGN})
 endfunction()

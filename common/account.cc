@@ -7,6 +7,9 @@
 #include <cstdlib>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+
 #include "common/status.h"
 #include "common/text.h"
 
@@ -44,6 +47,16 @@ std::string HomeFolder() {
 
 std::string ExpandHome(const std::string& path, const std::string& home) {
   return path.starts_with('~') ? home + path.substr(1) : path;
+}
+
+absl::Status CheckUserName(const std::string& name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("._-@\\$", c);
+  };
+  if (!name.empty() && name.size() <= 255 && name[0] != '-' && std::ranges::all_of(name, allowed)) {
+    return absl::OkStatus();
+  }
+  return Invalid(Quoted(name), " is not a Unix user's name");
 }
 
 absl::StatusOr<v1::Account> LookUpAccount(const std::string& name) {

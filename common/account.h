@@ -18,6 +18,9 @@ std::string HomeFolder();
 // Puts `home` in place of a leading `~`.
 std::string ExpandHome(const std::string& path, const std::string& home);
 
+// Whether it could be a user's name, in /etc/passwd or a directory service.
+absl::Status CheckUserName(const std::string& name);
+
 absl::StatusOr<v1::Account> LookUpAccount(const std::string& name);
 
 }  // namespace muster

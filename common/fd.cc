@@ -88,4 +88,12 @@ absl::StatusOr<uint64_t> FileSize(int fd) {
   return info.st_size;
 }
 
+rlimit RaiseDescriptorLimit() {
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit raised{.rlim_cur = before.rlim_max, .rlim_max = before.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+  return before;
+}
+
 }  // namespace muster

@@ -1,6 +1,8 @@
 // Owned file descriptors, and whole reads and writes on them.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -45,5 +47,8 @@ absl::StatusOr<std::string> ReadAll(int fd, size_t limit);
 // Returns fewer than `size` bytes only at the end of the file.
 absl::StatusOr<std::string> ReadAt(int fd, uint64_t offset, size_t size);
 absl::StatusOr<uint64_t> FileSize(int fd);
+
+// Lets this process open as many as it may, and returns the limit that it had.
+rlimit RaiseDescriptorLimit();
 
 }  // namespace muster

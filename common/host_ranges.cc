@@ -22,8 +22,8 @@ absl::StatusOr<std::vector<std::string>> ExpandNumbers(absl::string_view ranges)
   for (absl::string_view range : absl::StrSplit(ranges, ',')) {
     range = absl::StripAsciiWhitespace(range);
     const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));
-    const absl::StatusOr<uint64_t> first = ParseNumber(ends.front(), 0, UINT32_MAX);
-    const absl::StatusOr<uint64_t> last = ParseNumber(ends.back(), first.value_or(0), UINT32_MAX);
+    const absl::StatusOr<uint64_t> first = ParseNumber(ends.front(), 0, INT64_MAX);
+    const absl::StatusOr<uint64_t> last = ParseNumber(ends.back(), first.value_or(0), INT64_MAX);
     if (!first.ok() || !last.ok() || ends.front().size() > kLongestName) {
       return Invalid(Quoted(range), " is not a rising range of numbers, as in gpu[01-04]");
     }

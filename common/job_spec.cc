@@ -156,8 +156,8 @@ void FillDefaults(v1::JobSpec& spec) {
   if (spec.name().empty()) spec.set_name("job");
   if (spec.workdir().empty()) spec.set_workdir("~");
   if (spec.stop_signal() == 0) spec.set_stop_signal(SIGTERM);
-  if (!spec.has_stop_grace()) *spec.mutable_stop_grace() = ToProto(absl::Seconds(30));
-  if (!spec.has_failure_grace()) *spec.mutable_failure_grace() = ToProto(absl::Seconds(5));
+  if (!spec.has_stop_grace()) *spec.mutable_stop_grace() = ToProto(kDefaultStopGrace);
+  if (!spec.has_failure_grace()) *spec.mutable_failure_grace() = ToProto(kDefaultFailureGrace);
   if (!spec.has_prepare_timeout()) *spec.mutable_prepare_timeout() = ToProto(absl::Minutes(15));
 }
 

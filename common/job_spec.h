@@ -15,6 +15,9 @@ namespace muster {
 inline constexpr uint32_t kMaxHosts = 16'384;
 inline constexpr uint32_t kMaxRanksPerHost = 1'024;
 
+inline constexpr absl::Duration kDefaultStopGrace = absl::Seconds(30);
+inline constexpr absl::Duration kDefaultFailureGrace = absl::Seconds(5);
+
 // These name what is wrong but not where, which the caller knows better.
 absl::Status CheckJobName(const std::string& name);
 absl::Status CheckCommand(const v1::Command& command);

@@ -1,9 +1,9 @@
 #include "common/log_record.h"
 
-#include <zlib.h>
-
 #include <bit>
 #include <cstring>
+
+#include "common/checksum.h"
 
 namespace muster {
 namespace {
@@ -26,10 +26,6 @@ struct Header {
 };
 static_assert(sizeof(Header) + sizeof(uint32_t) == kRecordHeaderSize);
 
-uint32_t Crc(absl::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
-
 template <typename T>
 absl::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
@@ -49,7 +45,7 @@ Found Decode(absl::string_view log, LogRecord& record) {
   const auto header = Load<Header>(log, 0);
   if (header.mark != kMark || header.version != kVersion || header.size > kMaxRecordData ||
       !v1::LogChunk::Stream_IsValid(header.stream) ||
-      Load<uint32_t>(log, sizeof header) != Crc(BytesOf(header))) {
+      Load<uint32_t>(log, sizeof header) != Crc32(BytesOf(header))) {
     return Found::kDamage;
   }
   if (log.size() < kRecordHeaderSize + header.size + kRecordTrailerSize) return Found::kTooShort;
@@ -60,7 +56,7 @@ Found Decode(absl::string_view log, LogRecord& record) {
             .sequence = header.sequence,
             .data = log.substr(kRecordHeaderSize, header.size)};
   const bool whole = Load<uint32_t>(log, kRecordHeaderSize + header.size) == header.size &&
-                     Crc(record.data) == header.data_crc;
+                     Crc32(record.data) == header.data_crc;
   return whole ? Found::kRecord : Found::kDamage;
 }
 
@@ -73,10 +69,10 @@ void AppendRecord(const LogRecord& record, std::string& log) {
                       .continues_line = static_cast<uint8_t>(record.continues_line),
                       .size = static_cast<uint32_t>(record.data.size()),
                       .source = record.source,
-                      .data_crc = Crc(record.data),
+                      .data_crc = Crc32(record.data),
                       .unix_nanos = record.unix_nanos,
                       .sequence = record.sequence};
-  const uint32_t header_crc = Crc(BytesOf(header));
+  const uint32_t header_crc = Crc32(BytesOf(header));
   for (const absl::string_view part :
        {BytesOf(header), BytesOf(header_crc), record.data, BytesOf(header.size)}) {
     log.append(part.data(), part.size());

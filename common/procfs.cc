@@ -32,4 +32,6 @@ std::vector<pid_t> ListProcesses() {
   return pids;
 }
 
+std::string BootId() { return ReadFile("/proc/sys/kernel/random/boot_id").value_or(""); }
+
 }  // namespace muster

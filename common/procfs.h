@@ -21,4 +21,7 @@ ProcessStat ReadProcessStat(pid_t pid);
 
 std::vector<pid_t> ListProcesses();
 
+// Differs each time the kernel starts.
+std::string BootId();
+
 }  // namespace muster

@@ -50,6 +50,12 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
   return total;
 }
 
+absl::StatusOr<absl::Duration> ParsePeriod(absl::string_view text) {
+  absl::StatusOr<absl::Duration> period = ParseDuration(text);
+  if (period.ok() && *period < absl::Seconds(1)) return Invalid("it must be at least 1s");
+  return period;
+}
+
 std::string ShortDuration(absl::Duration duration) {
   duration = std::max(duration, absl::ZeroDuration());
   const int64_t seconds = absl::ToInt64Seconds(duration);

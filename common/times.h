@@ -15,8 +15,15 @@ namespace muster {
 
 inline constexpr absl::Duration kLongestDuration = absl::Hours(24 * 3650);
 
+// Below this, a measured difference between clocks is mostly noise, and the hosts' own clocks put
+// events in order better.
+inline constexpr absl::Duration kLeastClockOffset = absl::Milliseconds(250);
+
 // Reads 90, 90s, 0.5s, 250ms, 10m, 1h30m or 2d.
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
+
+// As ParseDuration, for a setting that must be a second or more.
+absl::StatusOr<absl::Duration> ParsePeriod(absl::string_view text);
 
 // The two largest units: "0.4s", "12s", "5m03s", "3h07m", "2d04h".
 std::string ShortDuration(absl::Duration duration);

@@ -37,7 +37,7 @@ absl::StatusOr<Token> ParseToken(absl::string_view text) {
   if (parts[0] != kPrefix) return Invalid("this is not a token; one starts with '", kPrefix, ".'");
   std::string der;
   if (parts.size() != 3 || !absl::WebSafeBase64Unescape(parts[1], &der) || der.empty() ||
-      parts[2].size() != 2 * kSecretBytes || !std::ranges::all_of(parts[2], absl::ascii_isxdigit)) {
+      !IsSecret(parts[2])) {
     return Invalid("the token is cut short or damaged; copy it again");
   }
   Token token{.ca_pem = kPemHead, .secret = std::string(parts[2])};
@@ -50,6 +50,10 @@ absl::StatusOr<Token> ParseToken(absl::string_view text) {
 }
 
 std::string NewSecret() { return RandomHex(kSecretBytes); }
+
+bool IsSecret(absl::string_view text) {
+  return text.size() == 2 * kSecretBytes && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
 
 std::string HashSecret(absl::string_view secret) {
   std::array<char, SHA256_DIGEST_LENGTH> digest{};

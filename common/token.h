@@ -21,6 +21,7 @@ std::string FormatToken(const Token& token);
 absl::StatusOr<Token> ParseToken(absl::string_view text);
 
 std::string NewSecret();
+bool IsSecret(absl::string_view text);
 
 // What the controller stores in place of a secret.
 std::string HashSecret(absl::string_view secret);

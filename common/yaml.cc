@@ -79,6 +79,7 @@ class TreeBuilder : public YAML::EventHandler {
     std::shared_ptr<YamlNode> node;
     size_t values = 1;
     size_t bytes = 0;
+    size_t depth = 0;
   };
   struct Unfinished {
     Sized sized;
@@ -99,10 +100,15 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   void Begin(YamlNode::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    if (open_.size() == kMaxYamlDepth) {
+    CheckDepth(1, mark);
+    open_.push_back(
+        {.sized = {.node = NewNode(kind, mark), .depth = 1}, .mark = mark, .anchor = anchor});
+  }
+
+  void CheckDepth(size_t further, const YAML::Mark& mark) const {
+    if (open_.size() + further > kMaxYamlDepth) {
       throw YAML::Exception(mark, absl::StrCat("nested deeper than the limit of ", kMaxYamlDepth));
     }
-    open_.push_back({.sized = {.node = NewNode(kind, mark)}, .mark = mark, .anchor = anchor});
   }
 
   void End() {
@@ -118,6 +124,8 @@ class TreeBuilder : public YAML::EventHandler {
       return;
     }
     Unfinished& parent = open_.back();
+    CheckDepth(child.depth, mark);
+    parent.sized.depth = std::max(parent.sized.depth, child.depth + 1);
     parent.sized.values += child.values;
     parent.sized.bytes += child.bytes;
     if (parent.sized.values > kMaxYamlValues) {

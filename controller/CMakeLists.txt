@@ -5,11 +5,12 @@ muster_library(cluster
   USES common)
 
 muster_library(controller
-  SOURCES certificates.cc first_tokens.cc
-    logs/log_file.cc logs/log_reader.cc logs/log_store.cc logs/tail.cc
+  SOURCES backup.cc certificates.cc first_tokens.cc settings.cc
+    logs/log_file.cc logs/log_reader.cc logs/log_pruner.cc logs/log_store.cc logs/tail.cc
     service/agent_service.cc service/coordinator.cc service/credentials.cc service/host_service.cc
-    service/job_service.cc service/log_service.cc
-    store/database.cc store/journal.cc store/sqlite.cc
+    service/job_service.cc service/log_service.cc service/clock_skew.cc service/retention.cc
+    service/token_service.cc
+    store/database.cc store/journal.cc store/schema.cc store/sqlite.cc
   USES cluster common_rpc deps::sqlite)
 
 muster_program(muster-controller SOURCES main.cc USES controller)

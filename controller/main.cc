@@ -1,71 +1,32 @@
 // muster-controller: places jobs, gathers their logs, and tears them down.
-#include <sys/resource.h>
-
+#include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/daemon.h"
+#include "common/fd.h"
 #include "common/files.h"
-#include "common/flags.h"
 #include "common/logging.h"
 #include "common/status.h"
 #include "common/version.h"
+#include "controller/backup.h"
 #include "controller/certificates.h"
 #include "controller/first_tokens.h"
 #include "controller/service/agent_service.h"
 #include "controller/service/host_service.h"
 #include "controller/service/job_service.h"
 #include "controller/service/log_service.h"
+#include "controller/service/token_service.h"
+#include "controller/settings.h"
 
 namespace muster {
 namespace {
 
 constexpr char kStateFormat[] = "muster-controller 1";
 
-struct Settings {
-  std::string state_folder;
-  Endpoint listen;
-  absl::Duration host_timeout = absl::Seconds(10);
-};
-
-absl::StatusOr<absl::Duration> ParseHostTimeout(const std::string& text) {
-  absl::StatusOr<absl::Duration> timeout = ParseDuration(text);
-  if (timeout.ok() && *timeout < absl::Seconds(1)) return Invalid("it must be at least 1s");
-  return timeout;
-}
-
-absl::StatusOr<Endpoint> ParseListen(const std::string& text) {
-  const bool port_alone = text.starts_with(':') && !text.starts_with("::");
-  return ParseEndpoint(port_alone ? "[::]" + text : text, kDefaultControllerPort);
-}
-
-std::optional<int> ParseFlags(const std::vector<std::string>& arguments, Settings& settings) {
-  Flags flags("muster-controller", "Places a Muster cluster's jobs, and gathers their logs.");
-  flags.Add("--state-dir", "DIR", Into(settings.state_folder),
-            "Where to keep jobs, logs and keys (required)");
-  flags.Add("--listen", "ADDRESS:PORT", Into(settings.listen, ParseListen),
-            "Where agents and ctl connect, such as 0.0.0.0:7470 (required)");
-  flags.Add("--host-timeout", "DURATION", Into(settings.host_timeout, ParseHostTimeout),
-            "How long a host may be silent before its jobs end (default: 10s)");
-  flags.AddConfigFile();
-  flags.Require("--state-dir");
-  flags.Require("--listen");
-  flags.SetFooter(
-      "The state folder gets join-token, for muster-agent, and admin.yaml, a config for ctl.");
-  return flags.Parse(arguments);
-}
-
-// Each host has two connections.
-void RaiseDescriptorLimit() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-}
-
-absl::Status Serve(EventLoop& loop, const Settings& settings) {
-  RaiseDescriptorLimit();
+absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
+  RaiseDescriptorLimit();  // Each host has two connections.
   const std::string folder = AbsolutePath(settings.state_folder);
   ASSIGN_OR_RETURN(const Fd lock, ClaimStateFolder(folder, kStateFormat));
   ASSIGN_OR_RETURN(const Certificates certificates, LoadOrMakeCertificates(folder));
@@ -84,8 +45,10 @@ absl::Status Serve(EventLoop& loop, const Settings& settings) {
   Coordinator coordinator(loop, journal, settings.host_timeout, std::move(stored));
   AgentService agent_service(gate, loop, coordinator, credentials);
   JobService job_service(gate, loop, coordinator);
-  LogService log_service(gate, loop, coordinator, folder + "/logs");
+  Retention retention(loop, coordinator, folder + "/logs", settings.retention);
+  LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
   RouteHostService(gate, loop, coordinator, credentials);
+  RouteTokenService(gate, loop, coordinator, credentials);
 
   const absl::StatusOr<uint16_t> port = server.Start(settings.listen, certificates.server);
   if (!port.ok()) ExitDaemon(port.status());
@@ -99,13 +62,21 @@ absl::Status Serve(EventLoop& loop, const Settings& settings) {
   ExitDaemon(absl::InternalError("the event loop stopped"));
 }
 
+int RunBackUp(const ControllerSettings& settings) {
+  const absl::Status done =
+      BackUp(AbsolutePath(settings.state_folder), AbsolutePath(settings.backup_folder));
+  if (!done.ok()) std::cerr << "muster-controller: " << done.message() << '\n';
+  return done.ok() ? 0 : 1;
+}
+
 }  // namespace
 }  // namespace muster
 
 int main(int argc, char** argv) {
-  muster::Settings settings;
-  if (const auto exit_code = muster::ParseFlags({argv + 1, argv + argc}, settings)) {
+  muster::ControllerSettings settings;
+  if (const auto exit_code = muster::ParseControllerFlags({argv + 1, argv + argc}, settings)) {
     return *exit_code;
   }
+  if (!settings.backup_folder.empty()) return muster::RunBackUp(settings);
   muster::RunDaemon([&](muster::EventLoop& loop) { return muster::Serve(loop, settings); });
 }

@@ -13,5 +13,5 @@ muster_library(ctl_parts
 muster_program(ctl
   SOURCES main.cc commands/cancel.cc commands/check.cc commands/down.cc commands/hosts.cc
     commands/jobs.cc commands/logs.cc commands/remove.cc commands/run.cc commands/signal.cc
-    commands/status.cc commands/submit.cc commands/up.cc commands/wait.cc
+    commands/status.cc commands/submit.cc commands/token.cc commands/up.cc commands/wait.cc
   USES ctl_parts deps::re2)

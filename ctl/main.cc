@@ -40,6 +40,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"up", "Start a cluster", UpCommand},
     {"down", "Stop and remove a cluster that 'ctl up' started", DownCommand},
     {"remove", "Take a host that is gone off the list, and free its name", RemoveCommand},
+    {"token", "Create, list or revoke users' tokens", TokenCommand},
 });
 
 std::string Usage() {

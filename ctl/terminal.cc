@@ -9,6 +9,7 @@
 #include "google/protobuf/util/json_util.h"
 
 #include "common/fd.h"
+#include "common/times.h"
 
 namespace muster {
 namespace {
@@ -49,6 +50,10 @@ void PrintJson(const google::protobuf::Message& message) {
   // It fails only on a malformed time, and the controller sends none.
   google::protobuf::util::MessageToJsonString(message, &json, options);
   Print(json);
+}
+
+std::string LocalTime(const google::protobuf::Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S", FromProto(time), absl::LocalTimeZone());
 }
 
 void Warn(absl::string_view message) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/timestamp.pb.h"
 
 namespace muster {
 
@@ -42,6 +43,9 @@ template <typename... Words>
 void Say(const Words&... words) {
   PrintToStderr(absl::StrCat(words..., "\n"));
 }
+
+// "2026-01-31 14:30:00", in the local time zone.
+std::string LocalTime(const google::protobuf::Timestamp& time);
 
 void Warn(absl::string_view message);
 

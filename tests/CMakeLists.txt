@@ -4,8 +4,21 @@ find_package(GTest REQUIRED)
 add_library(fake_nvml SHARED harness/fake_nvml.cc)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake-nvml)
+target_compile_options(fake_nvml PRIVATE -fno-sanitize=all)
+target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
+
+muster_library(fuzz_targets SOURCES fuzz/targets.cc USES ctl_parts)
+muster_library(fuzz_entry SOURCES fuzz/entry.cc USES fuzz_targets)
+if(MUSTER_SANITIZE MATCHES fuzzer)
+  muster_program(fuzzer SOURCES $<TARGET_OBJECTS:fuzz_entry> USES fuzz_targets -fsanitize=fuzzer)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
-muster_program(unit_tests SOURCES ${sources} USES agent controller ctl_parts keeper GTest::gmock_main)
+muster_program(unit_tests SOURCES ${sources}
+  USES agent controller ctl_parts fuzz_targets keeper GTest::gmock_main)
+target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE="${PROJECT_SOURCE_DIR}")
 # Optimising tests only makes them slower to build.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
+file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
+muster_program(simulation SOURCES ${sources} USES attempts cluster)

@@ -7,6 +7,7 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.ctl import Ctl
+from harness.disk import SmallDisk
 from harness.network import Network
 
 
@@ -42,6 +43,23 @@ def network():
     made = Network()
     yield made
     made.close()
+
+
+@pytest.fixture
+def small_disk(folder):
+    """Moves a daemon's folder onto a disk that the test can fill."""
+    _need_isolation()
+    disks = []
+
+    def make(daemon, path, size="16m"):
+        daemon.stop()
+        disks.append(SmallDisk(path, size))
+        daemon.start()
+        return disks[-1]
+
+    yield make
+    for disk in reversed(disks):
+        disk.close()
 
 
 @pytest.fixture

@@ -235,7 +235,7 @@ void Keeper::Settle() {
   } else if (report_.phase() >= Report::RUNNING) {
     Advance(Report::FINISHED);
     report_.clear_survivors();
-    output_.Finish();
+    *report_.mutable_output_sizes() = output_.Finish();
     spool_.Finish(report_.SerializeAsString());
   }
   if (std::exchange(report_changed_, false)) agent_.AnnounceReport();

@@ -25,11 +25,7 @@ absl::Status Keep(const AttemptFolder& folder) {
   Inheritance inheritance{.folder = plan.workdir()};
   Apply(plan.base_env(), inheritance.env);
   // The keeper needs two descriptors a rank. The job keeps the limit that the agent was given.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  inheritance.limits[RLIMIT_NOFILE] = files;
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  inheritance.limits[RLIMIT_NOFILE] = RaiseDescriptorLimit();
 
   EventLoop loop;
   const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance));

@@ -53,12 +53,16 @@ std::string Output::TakeTail(int32_t source) {
   return std::string(LastBytes(std::exchange(sources_[source].tail, ""), kTailBytes));
 }
 
-void Output::Finish() {
+v1::OutputSizes Output::Finish() {
+  v1::OutputSizes sizes;
   for (auto& [id, source] : sources_) {
     Drain(id);
     source.readers.clear();
-    if (source.sequence > 0) Record({.source = id, .stream = v1::LogChunk::END});
+    if (source.sequence == 0) continue;
+    (*sizes.mutable_by_source())[id] = source.sequence;
+    Record({.source = id, .stream = v1::LogChunk::END});
   }
+  return sizes;
 }
 
 void Output::OnSpoolProgress() {

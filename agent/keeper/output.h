@@ -11,6 +11,7 @@
 #include "agent/keeper/spool_writer.h"
 #include "common/event_loop.h"
 #include "common/fd.h"
+#include "proto/report.pb.h"
 
 namespace muster {
 
@@ -28,7 +29,7 @@ class Output {
   std::string TakeTail(int32_t source);
 
   // Reads what is left, and marks the end of each source that wrote anything.
-  void Finish();
+  v1::OutputSizes Finish();
 
   // To be called whenever the spool has written something.
   void OnSpoolProgress();

@@ -25,6 +25,12 @@ inline constexpr Method<v1::CancelRequest, v1::JobStatus> kCancel{"/muster.v1.Co
 inline constexpr Method<v1::SignalRequest, v1::SignalReply> kSignal{"/muster.v1.Control/Signal"};
 inline constexpr Method<v1::ReadLogsRequest, v1::ReadLogsReply> kReadLogs{
     "/muster.v1.Control/ReadLogs"};
+inline constexpr Method<v1::CreateTokenRequest, v1::CreateTokenReply> kCreateToken{
+    "/muster.v1.Control/CreateToken"};
+inline constexpr Method<v1::ListTokensRequest, v1::TokenList> kListTokens{
+    "/muster.v1.Control/ListTokens"};
+inline constexpr Method<v1::RevokeTokensRequest, v1::TokenList> kRevokeTokens{
+    "/muster.v1.Control/RevokeTokens"};
 
 inline constexpr Method<v1::JoinRequest, v1::JoinReply> kJoin{"/muster.v1.Agents/Join"};
 inline constexpr Method<v1::AgentMessage, v1::ControllerMessage> kConnect{

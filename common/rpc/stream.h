@@ -55,6 +55,9 @@ class Stream {
   }
   std::string PeerAddress() const { return call_->PeerAddress(); }
 
+  // For ending the call from afar, without keeping it alive.
+  std::weak_ptr<Call> Weak() const { return call_; }
+
   bool operator==(const Stream& other) const = default;
 
  private:

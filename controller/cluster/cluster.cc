@@ -11,6 +11,9 @@
 namespace muster {
 namespace {
 
+// Ids that were given out after a backup was made must not be given again.
+constexpr uint64_t kIdsSkippedAtRestore = 100'000;
+
 absl::Status CheckFits(v1::JobSpec& spec, const std::string& user, const Hosts& hosts) {
   RETURN_IF_ERROR(UseOwnNames(spec, hosts));
   return Annotate(FindGroups(spec, user, hosts).status(), "this job can never start");
@@ -18,9 +21,14 @@ absl::Status CheckFits(v1::JobSpec& spec, const std::string& user, const Hosts& 
 
 }  // namespace
 
+absl::Status CannotStore(absl::string_view trouble) {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the controller takes no new job until it can write to its disk again: ", trouble));
+}
+
 Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
     : settings_(std::move(settings)),
-      last_job_id_(stored.last_job_id),
+      last_job_id_(stored.last_job_id + (stored.restored ? kIdsSkippedAtRestore : 0)),
       last_tick_(now),
       stored_last_job_id_(stored.last_job_id) {
   for (const v1::HostRecord& record : stored.hosts)
@@ -28,7 +36,12 @@ Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
   for (StoredState::Request& request : stored.requests) Remember(std::move(request));
   for (v1::JobRecord& record : stored.active_jobs) {
     const uint64_t id = record.id();
-    const Job& job = jobs_.try_emplace(id, std::move(record), orders_).first->second;
+    Job& job = jobs_.try_emplace(id, std::move(record), orders_).first->second;
+    if (stored.restored) {
+      job.OnRestored(now);
+      Settle(job);
+      if (job.ended()) continue;
+    }
     if (job.placed()) {
       TakeLeases(job);
       // Its hosts may have finished long ago. Hear them before any deadline is held against it.
@@ -47,6 +60,7 @@ absl::StatusOr<uint64_t> Cluster::Submit(const std::string& user, const std::str
       seen != job_of_request_.end()) {
     return seen->second;
   }
+  if (!trouble_.empty()) return CannotStore(trouble_);
   if (waiting_by_user_[user] >= kMaxWaitingJobsPerUser) {
     return absl::ResourceExhaustedError("you are at the limit of 10,000 waiting jobs");
   }
@@ -162,7 +176,8 @@ void Cluster::Evict(uint64_t job_id) {
 v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail) const {
   v1::JobStatus status = DescribeJob(job, detail);
   if (job.state() == v1::JobStatus::QUEUED) {
-    status.set_waiting_for(placer_.Explain(job.spec(), job.user()));
+    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job.spec(), job.user())
+                                            : "the controller's disk: " + trouble_);
   }
   return status;
 }
@@ -177,6 +192,7 @@ void Cluster::Remember(StoredState::Request request) {
 }
 
 void Cluster::Schedule(absl::Time now) {
+  if (!trouble_.empty()) return;
   if (offered_through_ == 0) placer_.Reset();
   for (auto next = queue_.upper_bound(offered_through_); next != queue_.end();) {
     offered_through_ = *next;
@@ -218,13 +234,9 @@ void Cluster::ReleaseLeases(const Job& job) {
       NewOrder(host.name, attempt.id()).mutable_forget();
       continue;
     }
-    Lease& lease = host.leases.at(attempt.id());
-    lease.kind = Lease::Kind::kLeftover;
-    lease.grace = attempt.grace();
-    lease.survivors.assign(share.report().survivors().begin(), share.report().survivors().end());
-    changed_hosts_.insert(host.name);
-    // The answer settles it, even from a host that turns out to have nothing.
-    *NewOrder(host.name, attempt.id()).mutable_stop()->mutable_grace() = lease.grace;
+    const auto& survivors = share.report().survivors();
+    host.leases.at(attempt.id()).survivors.assign(survivors.begin(), survivors.end());
+    StopLease(host, attempt.id(), FromProto(attempt.grace()));
   }
 }
 

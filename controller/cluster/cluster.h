@@ -42,7 +42,12 @@ struct StoredState {
   // Oldest first.
   std::vector<Request> requests;
   uint64_t last_job_id = 0;
+  // It is a backup, on which no controller has yet run.
+  bool restored = false;
 };
+
+// The refusal of a job for that reason.
+absl::Status CannotStore(absl::string_view trouble);
 
 class Cluster {
  public:
@@ -63,6 +68,15 @@ class Cluster {
   // Returns the job's hosts that are out of touch, and so miss the signal.
   absl::StatusOr<std::vector<std::string>> Signal(uint64_t job_id, int signal);
   absl::Status RemoveHost(const std::string& name, absl::Time now);
+  // Stops what hosts run under this id with no record here, and returns those hosts.
+  std::vector<std::string> StopStrays(uint64_t job_id, absl::Duration grace,
+                                      const std::string& only_attempt = "");
+
+  // While there is a reason why nothing can be stored, no job is accepted or placed.
+  void SetTrouble(std::string trouble) { trouble_ = std::move(trouble); }
+
+  // Refuses an agent that runs from a copy of the state folder of one that has jobs.
+  absl::Status CheckNotTwin(const std::string& name, const v1::HostInfo& info) const;
 
   // What hosts say. All but the first are for a host that is connected.
   void OnHello(const std::string& name, const v1::Hello& hello, absl::Time now);
@@ -79,6 +93,7 @@ class Cluster {
   void Evict(uint64_t job_id);
 
   absl::Duration heartbeat_interval() const { return settings_.host_timeout / 5; }
+  uint64_t last_job_id() const { return last_job_id_; }
   const Hosts& hosts() const { return hosts_; }
   // The active ones, and those not yet evicted.
   const std::map<uint64_t, Job>& jobs() const { return jobs_; }
@@ -94,9 +109,12 @@ class Cluster {
 
   void OnReport(Host& host, const v1::AttemptReport& report, absl::Time now);
   void OnUnwantedAttempt(Host& host, const v1::AttemptReport& report);
+  void AddStray(Host& host, const v1::AttemptReport& report);
+  void StopLease(Host& host, const std::string& attempt_id, absl::Duration grace);
   void OnPort(const Host& host, const v1::PortReport& port, absl::Time now);
   void DeclareLost(Host& host, absl::Time now);
   v1::Order& NewOrder(const std::string& host, const std::string& attempt_id);
+  absl::Duration SilenceAllowance() const;
   absl::Duration ReconnectAllowance() const;
 
   const Settings settings_;
@@ -108,6 +126,10 @@ class Cluster {
   Deadlines<uint64_t> job_deadlines_;
   absl::Time last_tick_;
 
+  // Stray attempts in which something has failed, for their hosts that have yet to connect.
+  std::set<std::string> failed_strays_;
+
+  std::string trouble_;
   std::set<uint64_t> queue_;
   absl::flat_hash_map<std::string, size_t> waiting_by_user_;
   Placer placer_{hosts_, ports_};

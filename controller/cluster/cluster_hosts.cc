@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <set>
 
+#include "common/job_spec.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/times.h"
 #include "controller/cluster/cluster.h"
 
 namespace muster {
@@ -13,6 +15,7 @@ namespace {
 constexpr absl::Duration kLeastReconnectAllowance = absl::Minutes(1);
 // A restored database is at most this many jobs behind. A host cannot use up the ids.
 constexpr uint64_t kMostJobsBehind = 1'000'000'000;
+constexpr size_t kMostFailedStrays = 10'000;
 
 }  // namespace
 
@@ -26,6 +29,35 @@ absl::Status Cluster::RemoveHost(const std::string& name, absl::Time now) {
   return absl::OkStatus();
 }
 
+std::vector<std::string> Cluster::StopStrays(uint64_t job_id, absl::Duration grace,
+                                             const std::string& only_attempt) {
+  std::vector<std::string> names;
+  for (auto& [name, host] : hosts_) {
+    for (const auto& [attempt_id, lease] : host.leases) {
+      if (lease.kind != Lease::Kind::kStray || lease.job_id != job_id) continue;
+      if (!only_attempt.empty() && attempt_id != only_attempt) continue;
+      StopLease(host, attempt_id, grace);
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+absl::Status Cluster::CheckNotTwin(const std::string& name, const v1::HostInfo& info) const {
+  const auto host = hosts_.find(name);
+  if (host == hosts_.end() || host->second.lost || host->second.leases.empty()) {
+    return absl::OkStatus();
+  }
+  // A host that restarts keeps its address, and an agent that restarts keeps its folder.
+  const v1::HostInfo& known = host->second.info;
+  const bool same = known.boot_id() == info.boot_id() ? known.state_folder() == info.state_folder()
+                                                      : known.address() == info.address();
+  if (same || known.boot_id().empty() || info.boot_id().empty()) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat("another agent, at ", known.address(),
+                                               ", has jobs as ", name,
+                                               "; was this one's state folder copied?"));
+}
+
 void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Time now) {
   Host& host = hosts_[name];
   if (host.lost || host.info.SerializeAsString() != hello.info().SerializeAsString()) {
@@ -35,13 +67,15 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
   host.info = hello.info();
   host.connected = true;
   host.busy_gpus = {hello.busy().ids().begin(), hello.busy().ids().end()};
+  host.trouble = Printable(hello.condition().trouble());
   host.lost = false;
-  host_deadlines_.Set(name, now + settings_.host_timeout);
+  host_deadlines_.Set(name, now + SilenceAllowance());
   offered_through_ = 0;
 
   std::set<std::string> reported;
   for (const v1::AttemptReport& report : hello.attempts()) {
     reported.insert(report.attempt_id());
+    AddStray(host, report);
     OnReport(host, report, now);
   }
   // A copy, because a job that ends here changes the leases.
@@ -64,11 +98,15 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
 void Cluster::OnMessage(const std::string& name, const v1::AgentMessage& message, absl::Time now) {
   const auto found = hosts_.find(name);
   if (found == hosts_.end() || !found->second.connected) return;
-  host_deadlines_.Set(name, now + settings_.host_timeout);
+  host_deadlines_.Set(name, now + SilenceAllowance());
   if (message.has_report()) OnReport(found->second, message.report(), now);
   if (message.has_port()) OnPort(found->second, message.port(), now);
   if (message.has_busy()) {
     found->second.busy_gpus = {message.busy().ids().begin(), message.busy().ids().end()};
+    offered_through_ = 0;
+  }
+  if (message.has_condition()) {
+    found->second.trouble = Printable(message.condition().trouble());
     offered_through_ = 0;
   }
 }
@@ -94,8 +132,13 @@ void Cluster::OnReport(Host& host, const v1::AttemptReport& report, absl::Time n
 
 void Cluster::OnUnwantedAttempt(Host& host, const v1::AttemptReport& report) {
   const std::string& id = report.attempt_id();
-  if (report.job_id() < last_job_id_ + kMostJobsBehind) {
-    last_job_id_ = std::max(last_job_id_, report.job_id());
+  const auto lease = host.leases.find(id);
+  const bool stray = lease != host.leases.end() && lease->second.kind == Lease::Kind::kStray;
+  const bool failed = report.has_fault() || std::ranges::any_of(report.ranks(), HasFailed);
+  if (stray && (failed || failed_strays_.contains(id))) {
+    if (failed_strays_.size() > kMostFailedStrays) failed_strays_.clear();
+    failed_strays_.insert(id);
+    StopStrays(lease->second.job_id, kDefaultFailureGrace, id);
   }
   if (report.phase() == v1::AttemptReport::FINISHED) {
     if (host.leases.erase(id) > 0) {
@@ -103,14 +146,29 @@ void Cluster::OnUnwantedAttempt(Host& host, const v1::AttemptReport& report) {
       offered_through_ = 0;
     }
     NewOrder(host.name, id).mutable_forget();
-    return;
+  } else if (lease != host.leases.end()) {
+    lease->second.survivors.assign(report.survivors().begin(), report.survivors().end());
   }
-  // One that the controller never heard of may be a week's work, so it is left to run.
-  const Lease stray{.kind = Lease::Kind::kStray,
-                    .job_id = report.job_id(),
-                    .gpu_ids = {report.gpu_ids().begin(), report.gpu_ids().end()}};
-  Lease& lease = host.leases.try_emplace(id, stray).first->second;
-  lease.survivors.assign(report.survivors().begin(), report.survivors().end());
+}
+
+// One that the controller never heard of may be a week's work, so it is left to run.
+void Cluster::AddStray(Host& host, const v1::AttemptReport& report) {
+  if (report.job_id() < last_job_id_ + kMostJobsBehind) {
+    last_job_id_ = std::max(last_job_id_, report.job_id());
+  }
+  host.leases.try_emplace(report.attempt_id(),
+                          Lease{.kind = Lease::Kind::kStray,
+                                .job_id = report.job_id(),
+                                .gpu_ids = {report.gpu_ids().begin(), report.gpu_ids().end()}});
+}
+
+// The host's answer settles it, even if it turns out to have nothing.
+void Cluster::StopLease(Host& host, const std::string& attempt_id, absl::Duration grace) {
+  Lease& lease = host.leases.at(attempt_id);
+  lease.kind = Lease::Kind::kLeftover;
+  lease.grace = ToProto(grace);
+  changed_hosts_.insert(host.name);
+  *NewOrder(host.name, attempt_id).mutable_stop()->mutable_grace() = lease.grace;
 }
 
 void Cluster::OnPort(const Host& host, const v1::PortReport& port, absl::Time now) {
@@ -146,8 +204,13 @@ void Cluster::DeclareLost(Host& host, absl::Time now) {
   }
 }
 
+// Silence begins only when a heartbeat is due.
+absl::Duration Cluster::SilenceAllowance() const {
+  return heartbeat_interval() + settings_.host_timeout;
+}
+
 absl::Duration Cluster::ReconnectAllowance() const {
-  return std::max(settings_.host_timeout, kLeastReconnectAllowance);
+  return std::max(SilenceAllowance(), kLeastReconnectAllowance);
 }
 
 }  // namespace muster

@@ -15,7 +15,7 @@ std::string WhyDrained(const Host& host) {
     return absl::StrCat("has processes of job ", lease.job_id, " that SIGKILL does not end (",
                         absl::StrJoin(lease.survivors, ", "), ")");
   }
-  return "";
+  return host.trouble;
 }
 
 }  // namespace
@@ -68,7 +68,10 @@ v1::HostStatus Host::ToStatus() const {
     gpu.set_free(holder == nullptr && !gpu.used_by_other());
     gpu.set_job_id(holder == nullptr ? 0 : holder->job_id);
   }
-  for (const auto& [id, lease] : leases) status.add_job_ids(lease.job_id);
+  for (const auto& [id, lease] : leases) {
+    status.add_job_ids(lease.job_id);
+    if (lease.kind == Lease::Kind::kStray) status.add_unrecorded_job_ids(lease.job_id);
+  }
   std::ranges::sort(*status.mutable_job_ids());
   return status;
 }

@@ -38,6 +38,8 @@ struct Host {
   v1::HostInfo info;
   bool connected = false;
   bool lost = false;
+  // Why, by its own account, it can take no job.
+  std::string trouble;
   // GPUs that processes other than Muster's are using.
   std::set<std::string> busy_gpus;
   // By attempt id.

@@ -82,6 +82,17 @@ Job::Job(v1::JobRecord record, std::vector<HostOrder>& orders)
     wait_for_cause_until_ = absl::UnixEpoch();
 }
 
+void Job::OnRestored(absl::Time now) {
+  record_.set_restored(true);
+  changed_ = true;
+  if (placed() && attempt().master_port() != 0) return;
+  record_.clear_attempts();
+  verdict_ = FinalVerdict(v1::Cause::HOST_FAULT,
+                          "the controller was restored from a backup made before the job started; "
+                          "it may have run since, so it is not started again");
+  End(now);
+}
+
 void Job::Place(v1::AttemptRecord attempt, absl::Time now) {
   *attempt.mutable_place_time() = ToProto(now);
   *record_.add_attempts() = std::move(attempt);
@@ -119,30 +130,20 @@ void Job::OnReport(int machine_rank, const Report& report, absl::Time now) {
 
 void Job::OnMissing(int machine_rank, absl::Time now) {
   const v1::Share& share = attempt().shares(machine_rank);
-  if (ended() || (!share.has_report() && !attempt().has_start_time())) return;
-  if (!IsFinished(share)) {
-    const std::string& host = share.host().name();
-    Consider(FinalVerdict(v1::Cause::HOST_FAULT,
-                          absl::StrCat(host,
-                                       " came back with no trace of the job; it restarted, or "
-                                       "its agent's state folder was lost"),
-                          host),
-             now);
-  }
-  Abandon(machine_rank);
-  Advance(now);
+  if (!share.has_report() && !attempt().has_start_time() && !record_.restored()) return;
+  GiveUpOn(
+      machine_rank, v1::Cause::HOST_FAULT,
+      absl::StrCat(share.host().name(), " came back with no trace of the job; ",
+                   record_.restored() ? "it may have ended after the controller's backup was made"
+                                      : "it restarted, or its agent's state folder was lost"),
+      now);
 }
 
 void Job::OnHostLost(int machine_rank, absl::Time now) {
-  if (ended()) return;
-  if (const v1::Share& share = attempt().shares(machine_rank); !IsFinished(share)) {
-    const std::string& host = share.host().name();
-    Consider(
-        FinalVerdict(v1::Cause::HOST_LOST, absl::StrCat("host ", host, " stopped answering"), host),
-        now);
-  }
-  Abandon(machine_rank);
-  Advance(now);
+  GiveUpOn(
+      machine_rank, v1::Cause::HOST_LOST,
+      absl::StrCat("host ", attempt().shares(machine_rank).host().name(), " stopped answering"),
+      now);
 }
 
 void Job::OnTime(absl::Time now) {
@@ -237,6 +238,15 @@ void Job::Abandon(int machine_rank) {
   tally_.Add(share, 1);
 }
 
+void Job::GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why, absl::Time now) {
+  if (ended()) return;
+  if (const v1::Share& share = attempt().shares(machine_rank); !IsFinished(share)) {
+    Consider(FinalVerdict(kind, why, share.host().name()), now);
+  }
+  Abandon(machine_rank);
+  Advance(now);
+}
+
 void Job::Weigh(const v1::Share& share, const Report& report, absl::Time now) {
   const std::string& host = share.host().name();
   for (const Verdict& verdict : JudgeNewFailures(share, report)) Consider(verdict, now);
@@ -245,8 +255,7 @@ void Job::Weigh(const v1::Share& share, const Report& report, absl::Time now) {
   if (!RanToTheEnd(share, report)) {
     Consider(FinalVerdict(v1::Cause::HOST_FAULT,
                           absl::StrCat("the ranks on ", host,
-                                       " were stopped just before the "
-                                       "controller restarted, and the reason was lost"),
+                                       " were stopped, and the reason was lost in a restart"),
                           host),
              now);
   }

@@ -26,6 +26,9 @@ class Job {
   // From a new record or a stored one. Orders are added to `orders`, which must outlive it.
   Job(v1::JobRecord record, std::vector<HostOrder>& orders);
 
+  // Its record came from a backup. One that no host had been asked to prepare ends here.
+  void OnRestored(absl::Time now);
+
   // Only for a job that is queued.
   void Place(v1::AttemptRecord attempt, absl::Time now);
 
@@ -68,6 +71,8 @@ class Job {
   v1::Order& NewOrder(int machine_rank);
   void RemindAll();
   void Abandon(int machine_rank);
+  // Blames the host if it has ranks left, and stops waiting for it.
+  void GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why, absl::Time now);
   void Weigh(const v1::Share& share, const v1::AttemptReport& report, absl::Time now);
   void Consider(const Verdict& verdict, absl::Time now);
   void Stop(absl::Duration grace, absl::Time now);

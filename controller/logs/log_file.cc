@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 
 #include "common/fd.h"
+#include "common/status.h"
 
 namespace muster {
 namespace {
@@ -29,7 +31,25 @@ std::string ReadPart(const std::string& path, uint64_t offset, size_t most) {
   return ReadAt(file.get(), offset, std::min<uint64_t>(most, size - offset)).value_or("");
 }
 
+// Past the hole that DropAllButLast leaves.
+uint64_t DataStart(const std::string& path) {
+  const Fd file = Open(path, O_RDONLY).value_or(Fd());
+  return std::max<off_t>(lseek(file.get(), 0, SEEK_DATA), 0);
+}
+
 }  // namespace
+
+absl::Status DropAllButLast(const std::string& path, uint64_t bytes) {
+  const uint64_t size = SizeOf(path);
+  const uint64_t kept = std::max<uint64_t>(bytes, kLargeRead);
+  if (size <= kept) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY));
+  if (fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                static_cast<off_t>(size - kept)) != 0) {
+    return ErrnoError("cannot free the start of ", path);
+  }
+  return absl::OkStatus();
+}
 
 std::string LogFilePath(const std::string& folder, int32_t source) {
   return source >= 0 ? absl::StrCat(folder, "/rank-", source)
@@ -53,7 +73,9 @@ std::optional<LogRecord> BackwardReader::Previous() {
     }
     unread_ = std::min<uint64_t>(offset_, buffer_.empty() ? kSmallRead : kLargeRead);
     buffer_ = ReadPart(path_, offset_ - unread_, unread_);
-    if (buffer_.size() != unread_) offset_ = 0;
+    if (buffer_.size() != unread_ || (buffer_.starts_with('\0') && DataStart(path_) >= offset_)) {
+      offset_ = 0;
+    }
   }
   return std::nullopt;
 }
@@ -65,6 +87,7 @@ std::optional<LogRecord> ForwardReader::Next() {
     used_ = 0;
     if (const auto record = NextInBuffer()) return record;
     if (buffer_.size() < size) break;
+    if (buffer_.starts_with('\0')) offset_ = std::max(offset_, DataStart(path_));
   }
   buffer_ = std::string();
   used_ = 0;

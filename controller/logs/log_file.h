@@ -6,12 +6,17 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/status.h"
+
 #include "common/log_record.h"
 
 namespace muster {
 
 // The file of a source, in its attempt's folder.
 std::string LogFilePath(const std::string& folder, int32_t source);
+
+// Frees the disk space of a file's start. Offsets stay as they are, so it may be in use.
+absl::Status DropAllButLast(const std::string& path, uint64_t bytes);
 
 struct LogPosition {
   // Of a record's start, or the end of the last.

@@ -35,7 +35,23 @@ std::vector<LogPosition> FindStarts(const std::vector<std::string>& paths,
 
 }  // namespace
 
-LogReader::LogReader(const std::string& folder, const v1::ReadLogsRequest& request) {
+SourceSizes SizesOf(const v1::AttemptRecord& attempt) {
+  SourceSizes sizes;
+  for (const v1::Share& share : attempt.shares()) {
+    const v1::AttemptReport& report = share.report();
+    sizes.insert(report.output_sizes().by_source().begin(),
+                 report.output_sizes().by_source().end());
+    const bool cut_off = share.abandoned() || report.fault().kind() == v1::Fault::HOST;
+    if (report.has_output_sizes() || !cut_off || !attempt.has_start_time()) continue;
+    for (uint32_t i = 0; i < share.host().rank_count(); ++i) {
+      sizes[static_cast<int32_t>(share.host().first_rank() + i)] = std::nullopt;
+    }
+  }
+  return sizes;
+}
+
+LogReader::LogReader(const std::string& folder, const v1::ReadLogsRequest& request)
+    : folder_(folder) {
   std::vector<std::string> paths;
   for (const int32_t source : request.sources()) paths.push_back(LogFilePath(folder, source));
   const std::vector<LogPosition> starts = FindStarts(paths, request);
@@ -69,9 +85,11 @@ v1::ReadLogsReply LogReader::Next() {
     chunk.set_unix_nanos(record.unix_nanos);
     chunk.set_sequence(sequence);
     chunk.set_data(std::string(record.data.substr(sequence - record.sequence)));
+    latest_nanos_ = record.unix_nanos;
     bytes += record.encoded_size();
     Load(source, cursor);
   }
+  if (earliest_.empty()) AddLostEnds(reply);
   reply.set_caught_up(earliest_.empty());
   return reply;
 }
@@ -81,6 +99,27 @@ bool LogReader::OnGrown(int32_t source) {
   if (cursor == cursors_.end()) return false;
   if (!cursor->second.next) Load(source, cursor->second);
   return true;
+}
+
+void LogReader::OnAllGrown() {
+  for (const auto& [source, cursor] : cursors_) OnGrown(source);
+}
+
+void LogReader::AddLostEnds(v1::ReadLogsReply& reply) {
+  for (const auto& [source, size] : std::exchange(unchecked_, {})) {
+    const auto cursor = cursors_.find(source);
+    if (cursor == cursors_.end()) continue;
+    BackwardReader file(LogFilePath(folder_, source));
+    const LogRecord last = file.Previous().value_or(LogRecord());
+    const uint64_t end = size.value_or(last.next_sequence());
+    if (last.stream == v1::LogChunk::END || end < cursor->second.start_sequence) continue;
+    v1::LogChunk& chunk = *reply.add_chunks();
+    chunk.set_source(source);
+    chunk.set_stream(v1::LogChunk::END);
+    chunk.set_unix_nanos(latest_nanos_);
+    chunk.set_sequence(end);
+    chunk.set_cut_short(!size);
+  }
 }
 
 void LogReader::Load(int32_t source, Cursor& cursor) {

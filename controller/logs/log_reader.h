@@ -11,8 +11,15 @@
 
 #include "controller/logs/log_file.h"
 #include "proto/api.pb.h"
+#include "proto/records.pb.h"
 
 namespace muster {
+
+// How much each source of an ended attempt wrote. Unset where its host never said; a source that
+// is left out is taken as it is found.
+using SourceSizes = std::map<int32_t, std::optional<uint64_t>>;
+
+SourceSizes SizesOf(const v1::AttemptRecord& attempt);
 
 class LogReader {
  public:
@@ -26,6 +33,10 @@ class LogReader {
 
   // Returns whether the source is one of those being read.
   bool OnGrown(int32_t source);
+  void OnAllGrown();
+
+  // Once all that is stored has been read, each source whose END is lost gets one in its place.
+  void ExpectSizes(SourceSizes sizes) { unchecked_ = std::move(sizes); }
 
  private:
   struct Cursor {
@@ -38,6 +49,11 @@ class LogReader {
 
   void Load(int32_t source, Cursor& cursor);
 
+  void AddLostEnds(v1::ReadLogsReply& reply);
+
+  const std::string folder_;
+  SourceSizes unchecked_;
+  int64_t latest_nanos_ = 0;
   std::map<int32_t, Cursor> cursors_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> earliest_;
   bool first_reply_ = true;

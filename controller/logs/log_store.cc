@@ -16,6 +16,8 @@ namespace muster {
 namespace {
 
 constexpr size_t kMostCached = 100'000;
+// More than a batch.
+constexpr size_t kProbeBytes = size_t{1} << 20;
 
 absl::Status AppendToFile(const std::string& folder, const std::string& path,
                           absl::string_view bytes) {
@@ -90,6 +92,13 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
     next_sequences_[addition.path] = addition.next_sequence;
   }
   return absl::OkStatus();
+}
+
+absl::Status LogStore::Probe() const {
+  const std::string path = root_ + "/probe";
+  absl::Status written = AppendToFile(root_, path, std::string(kProbeBytes, 'x'));
+  unlink(path.c_str());
+  return written;
 }
 
 uint64_t LogStore::NextSequence(const std::string& path) {

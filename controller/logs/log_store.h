@@ -16,6 +16,7 @@ namespace muster {
 
 // The logs of one attempt that one host may write.
 struct HostLogs {
+  uint64_t job_id = 0;
   std::string folder;
   v1::JobHost host;
 
@@ -34,6 +35,9 @@ class LogStore {
 
   // Stores the records that are new, whole and the host's own. Adds their sources to `grown`.
   absl::Status Append(const HostLogs& logs, const v1::LogBatch& batch, std::vector<int32_t>& grown);
+
+  // Whether there is room to write again.
+  absl::Status Probe() const;
 
  private:
   uint64_t NextSequence(const std::string& path);

@@ -55,6 +55,8 @@ std::vector<LogPosition> FindTail(const std::vector<std::string>& paths, uint64_
     Walk& walk = walks[index];
     if (!walk.record || !walk.Take(*walk.record, lines)) continue;
     walk.record = walk.reader.Previous();
+    // From the very start, so that it shows if that is lost.
+    if (!walk.record) walk.start = {};
     enqueue(index);
   }
   std::vector<LogPosition> starts;

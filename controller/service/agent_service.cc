@@ -18,10 +18,6 @@ absl::Status CheckHostInfo(const v1::HostInfo& info) {
   return CheckAddress(info.address());
 }
 
-void NoteClock(const v1::AgentMessage& message, Coordinator::Session& session) {
-  session.clock_skew = FromProto(message.time()) - absl::Now();
-}
-
 }  // namespace
 
 AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
@@ -35,11 +31,9 @@ AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coord
   gate.Route(rpc::kConnect, Caller::HOST, loop,
              [this](const Caller& caller, const AgentStream& stream, v1::AgentMessage& first) {
                const absl::Status status = first.has_hello()
-                                               ? Connect(caller, stream, *first.mutable_hello())
+                                               ? Connect(caller, stream, first)
                                                : Invalid("the first message must be a hello");
                if (!status.ok()) stream.Finish(status);
-               if (Coordinator::Session* session = SessionOf(caller.name(), stream))
-                 NoteClock(first, *session);
              });
 }
 
@@ -73,13 +67,15 @@ absl::Status AgentService::Join(const rpc::Stream<v1::JoinRequest, v1::JoinReply
 }
 
 absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stream,
-                                   v1::Hello& hello) {
+                                   v1::AgentMessage& first) {
   const std::string& name = caller.name();
+  v1::Hello& hello = *first.mutable_hello();
   if (credentials_.HashOfHost(name) != caller.secret_hash()) {
     return absl::UnauthenticatedError("this host has been removed");
   }
   if (hello.info().address().empty()) hello.mutable_info()->set_address(stream.PeerAddress());
   RETURN_IF_ERROR(CheckHostInfo(hello.info()));
+  RETURN_IF_ERROR(coordinator_.cluster().CheckNotTwin(name, hello.info()));
 
   const absl::Time now = coordinator_.Now();
   auto& sessions = coordinator_.sessions();
@@ -92,9 +88,9 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
     }
     old->second.stream.Finish(absl::AbortedError("a newer connection has taken over"));
   }
-  sessions.insert_or_assign(
-      name,
-      Coordinator::Session{.stream = stream, .instance = hello.instance(), .last_heard = now});
+  Coordinator::Session session{.stream = stream, .instance = hello.instance(), .last_heard = now};
+  session.clock_skew.Correct(first, absl::Now());
+  sessions.insert_or_assign(name, std::move(session));
   LogInfo("host ", name, " connected from ", hello.info().address(), ", with ",
           Count(hello.info().devices_size(), "GPU"));
   coordinator_.Change().OnHello(name, hello, now);
@@ -110,15 +106,13 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
 }
 
 void AgentService::ReadNext(const std::string& name, const AgentStream& stream) {
-  stream.Read([this, name, stream](const v1::AgentMessage& message) {
+  stream.Read([this, name, stream](v1::AgentMessage& message) {
     Coordinator::Session* session = SessionOf(name, stream);
     if (session == nullptr) return;
     session->last_heard = coordinator_.Now();
+    session->clock_skew.Correct(message, absl::Now());
     coordinator_.Change().OnMessage(name, message, session->last_heard);
-    if (message.has_heartbeat()) {
-      NoteClock(message, *session);
-      SendPulse(stream);
-    }
+    if (message.has_heartbeat()) SendPulse(stream);
     ReadNext(name, stream);
   });
 }

@@ -16,7 +16,7 @@ class AgentService {
  private:
   absl::Status Join(const rpc::Stream<v1::JoinRequest, v1::JoinReply>& call,
                     const v1::JoinRequest& request);
-  absl::Status Connect(const Caller& caller, const AgentStream& stream, v1::Hello& hello);
+  absl::Status Connect(const Caller& caller, const AgentStream& stream, v1::AgentMessage& first);
   void ReadNext(const std::string& name, const AgentStream& stream);
   void SendPulse(const AgentStream& stream) const;
   // Null once another stream has taken this one's place.

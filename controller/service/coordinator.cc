@@ -53,6 +53,7 @@ Coordinator::Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_
       cluster_({.host_timeout = host_timeout, .new_attempt_id = [] { return RandomHex(12); }},
                std::move(stored), Now()),
       deadline_(loop, [this] { Change().OnTime(Now()); }) {
+  journal.OnTrouble(std::bind_front(&Coordinator::SetTrouble, this, Store::kDatabase));
   Flush();
 }
 
@@ -68,6 +69,17 @@ Cluster& Coordinator::Change() {
 void Coordinator::Commit(Changes changes, Journal::Waiter waiter) {
   Flush();
   journal_.Commit(std::move(changes), std::move(waiter));
+}
+
+void Coordinator::SetTrouble(Store store, const absl::Status& trouble) {
+  if (trouble.ok()) {
+    troubles_.erase(store);
+    if (troubles_.empty()) LogInfo("storing works again");
+  } else {
+    troubles_[store] = trouble;
+    LogError("cannot store; refusing new jobs: ", trouble.message());
+  }
+  Change().SetTrouble(troubles_.empty() ? "" : Printable(troubles_.begin()->second.message()));
 }
 
 void Coordinator::FindJob(const v1::JobRef& job, const std::string& user,

@@ -10,6 +10,7 @@
 #include "common/rpc/stream.h"
 #include "common/times.h"
 #include "controller/cluster/cluster.h"
+#include "controller/service/clock_skew.h"
 #include "controller/store/journal.h"
 
 namespace muster {
@@ -25,8 +26,10 @@ class Coordinator {
     AgentStream stream;
     std::string instance;
     absl::Time last_heard;
-    absl::Duration clock_skew;
+    ClockSkew clock_skew;
   };
+
+  enum class Store { kDatabase, kLogs };
 
   Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout, StoredState stored);
 
@@ -39,6 +42,9 @@ class Coordinator {
   // Stores `changes` after all that the cluster has changed so far.
   void Commit(Changes changes, Journal::Waiter waiter);
   Journal& journal() { return journal_; }
+
+  // While either store has an error, no job is accepted or placed.
+  void SetTrouble(Store store, const absl::Status& trouble);
 
   // Looks among live jobs and stored ones. The record is valid only within `then`.
   void FindJob(const v1::JobRef& job, const std::string& user,
@@ -60,6 +66,7 @@ class Coordinator {
   Cluster cluster_;
   std::map<std::string, Session> sessions_;
   std::vector<std::function<void(const v1::JobRecord&)>> job_listeners_;
+  std::map<Store, absl::Status> troubles_;
   bool flush_due_ = false;
   Event deadline_;
 };

@@ -1,7 +1,10 @@
 #include "controller/service/credentials.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 
+#include "common/times.h"
 #include "common/token.h"
 
 namespace muster {
@@ -26,22 +29,31 @@ Credentials::Credentials(const std::vector<v1::CredentialRecord>& records) {
   for (const v1::CredentialRecord& record : records) Add(record);
 }
 
-absl::StatusOr<Caller> Credentials::Authenticate(const std::string& secret,
-                                                 Caller::Role needed) const {
+absl::StatusOr<Caller> Credentials::Admit(const std::string& secret, Caller::Role needed,
+                                          OpenCall call) {
+  const std::string hash = HashSecret(secret);
+  const absl::MutexLock lock(&mutex_);
   // The lookup's timing can only betray a hash, which is no help in finding its secret.
-  std::optional<Caller> caller = Find(HashSecret(secret));
-  if (!caller) return absl::UnauthenticatedError("the token is not valid for this cluster");
-  if (caller->role() != needed && (needed != Caller::USER || caller->role() != Caller::ADMIN)) {
-    return absl::PermissionDeniedError(
-        absl::StrCat("this needs ", Describe(needed), ", not ", Describe(caller->role())));
+  const auto found = by_hash_.find(hash);
+  if (found == by_hash_.end()) {
+    return absl::UnauthenticatedError("the token is not valid for this cluster");
   }
-  return *std::move(caller);
+  auto& [caller, calls] = found->second;
+  if (caller.role() != needed && (needed != Caller::USER || caller.role() != Caller::ADMIN)) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("this needs ", Describe(needed), ", not ", Describe(caller.role())));
+  }
+  if (calls.size() == calls.capacity()) {
+    std::erase_if(calls, [](const OpenCall& open) { return open.call.expired(); });
+  }
+  calls.push_back(std::move(call));
+  return caller;
 }
 
 std::optional<v1::CredentialRecord> Credentials::Find(const std::string& secret_hash) const {
   const absl::MutexLock lock(&mutex_);
   const auto found = by_hash_.find(secret_hash);
-  return found == by_hash_.end() ? std::nullopt : std::optional(found->second);
+  return found == by_hash_.end() ? std::nullopt : std::optional(found->second.record);
 }
 
 std::string Credentials::HashOfHost(const std::string& name) const {
@@ -50,17 +62,35 @@ std::string Credentials::HashOfHost(const std::string& name) const {
   return found == hash_of_host_.end() ? "" : found->second;
 }
 
+std::vector<v1::CredentialRecord> Credentials::CreatedTokens() const {
+  std::vector<v1::CredentialRecord> tokens;
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& [hash, entry] : by_hash_) {
+    if (entry.record.has_create_time()) tokens.push_back(entry.record);
+  }
+  std::ranges::sort(tokens, {}, [](const auto& token) { return FromProto(token.create_time()); });
+  return tokens;
+}
+
 void Credentials::Add(const v1::CredentialRecord& record) {
   const absl::MutexLock lock(&mutex_);
-  by_hash_[record.secret_hash()] = record;
+  by_hash_[record.secret_hash()].record = record;
   if (record.role() == Caller::HOST) hash_of_host_[record.name()] = record.secret_hash();
 }
 
 void Credentials::Remove(const std::string& secret_hash) {
   const absl::MutexLock lock(&mutex_);
   const auto removed = by_hash_.extract(secret_hash);
-  if (removed && removed.mapped().role() == Caller::HOST)
-    hash_of_host_.erase(removed.mapped().name());
+  if (!removed) return;
+  const auto& [record, calls] = removed.mapped();
+  if (record.role() == Caller::HOST) hash_of_host_.erase(record.name());
+  for (const OpenCall& open : calls) {
+    open.loop->Post([weak = open.call] {
+      if (const auto call = weak.lock()) {
+        call->Finish(absl::UnauthenticatedError("the token has been revoked"));
+      }
+    });
+  }
 }
 
 absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job) {

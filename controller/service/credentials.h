@@ -22,19 +22,33 @@ class Credentials {
  public:
   explicit Credentials(const std::vector<v1::CredentialRecord>& records);
 
-  // Where USER is needed, ADMIN will do.
-  absl::StatusOr<Caller> Authenticate(const std::string& secret, Caller::Role needed) const;
+  // A call, and the loop that it belongs to.
+  struct OpenCall {
+    EventLoop* loop;
+    std::weak_ptr<rpc::Call> call;
+  };
+
+  // Where USER is needed, ADMIN will do. The call is ended if the credential is later removed.
+  absl::StatusOr<Caller> Admit(const std::string& secret, Caller::Role needed, OpenCall call);
 
   std::optional<v1::CredentialRecord> Find(const std::string& secret_hash) const;
   // The hash that a host's name is bound to, or "".
   std::string HashOfHost(const std::string& name) const;
 
+  // Those that `ctl token create` made, oldest first.
+  std::vector<v1::CredentialRecord> CreatedTokens() const;
+
   void Add(const v1::CredentialRecord& record);
   void Remove(const std::string& secret_hash);
 
  private:
+  struct Entry {
+    v1::CredentialRecord record;
+    std::vector<OpenCall> calls;
+  };
+
   mutable absl::Mutex mutex_;
-  absl::flat_hash_map<std::string, v1::CredentialRecord> by_hash_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Entry> by_hash_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, std::string> hash_of_host_ ABSL_GUARDED_BY(mutex_);
 };
 
@@ -44,7 +58,7 @@ absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job);
 // The only way that services are routed to, so that none can be reached without a credential.
 class Gate {
  public:
-  Gate(rpc::Server& server, const Credentials& credentials)
+  Gate(rpc::Server& server, Credentials& credentials)
       : server_(server), credentials_(credentials) {}
 
   // `handle` gets the caller, the call and its first message. Nothing of a stranger's is read.
@@ -52,9 +66,10 @@ class Gate {
   void Route(rpc::Method<Request, Reply> method, Caller::Role needed, EventLoop& loop,
              Handler handle) const {
     server_.Route(method, loop,
-                  [&credentials = credentials_, needed, handle](
+                  [&credentials = credentials_, &loop, needed, handle](
                       const std::string& secret, const rpc::Stream<Request, Reply>& call) {
-                    const absl::StatusOr<Caller> caller = credentials.Authenticate(secret, needed);
+                    const absl::StatusOr<Caller> caller =
+                        credentials.Admit(secret, needed, {.loop = &loop, .call = call.Weak()});
                     if (!caller.ok()) {
                       call.Finish(caller.status());
                       return;
@@ -65,7 +80,7 @@ class Gate {
 
  private:
   rpc::Server& server_;
-  const Credentials& credentials_;
+  Credentials& credentials_;
 };
 
 }  // namespace muster

@@ -31,8 +31,8 @@ void RouteHostService(const Gate& gate, EventLoop& loop, Coordinator& coordinato
                  v1::HostStatus& status = *list.add_hosts() = host.ToStatus();
                  if (const auto session = coordinator.sessions().find(name);
                      session != coordinator.sessions().end()) {
-                   *status.mutable_clock_skew() =
-                       ToProto(absl::Trunc(session->second.clock_skew, absl::Milliseconds(1)));
+                   *status.mutable_clock_skew() = ToProto(
+                       absl::Trunc(session->second.clock_skew.Estimate(), absl::Milliseconds(1)));
                  }
                }
                call.Reply(list);

@@ -13,11 +13,6 @@ namespace {
 
 constexpr size_t kMaxRequestIdBytes = 128;
 
-absl::Status CannotStore(const absl::Status& trouble) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the controller cannot store new jobs: ", trouble.message()));
-}
-
 absl::Status Admit(v1::SubmitRequest& request) {
   if (request.request_id().size() > kMaxRequestIdBytes)
     return Invalid("the request id is too long");
@@ -61,9 +56,7 @@ JobService::JobService(const Gate& gate, EventLoop& loop, Coordinator& coordinat
 void JobService::Submit(const Caller& caller,
                         const rpc::Stream<v1::SubmitRequest, v1::SubmitReply>& call,
                         v1::SubmitRequest& request) {
-  const absl::Status& trouble = coordinator_.journal().trouble();
-  if (const absl::Status admitted = trouble.ok() ? Admit(request) : CannotStore(trouble);
-      !admitted.ok()) {
+  if (const absl::Status admitted = Admit(request); !admitted.ok()) {
     call.Finish(admitted);
     return;
   }
@@ -78,7 +71,7 @@ void JobService::Submit(const Caller& caller,
   const auto withdraw = [this, call, id = *id](const absl::Status& status) {
     coordinator_.Change().Cancel(id, "the controller, which could not store it",
                                  /*skip_grace=*/true, coordinator_.Now());
-    call.Finish(CannotStore(status));
+    call.Finish(CannotStore(status.message()));
   };
   coordinator_.Commit({},
                       {.on_stored = [call, reply] { call.Reply(reply); }, .on_trouble = withdraw});
@@ -132,11 +125,19 @@ void JobService::Cancel(const Caller& caller,
                         const rpc::Stream<v1::CancelRequest, v1::JobStatus>& call,
                         const v1::CancelRequest& request) {
   FindTarget(caller, request.job(), [=, this](const Coordinator::JobResult& found) {
-    if (!found.ok()) {
+    std::vector<std::string> strays;
+    if (caller.role() == Caller::ADMIN && request.job().id() != 0) {
+      const absl::Duration grace = request.now() ? absl::ZeroDuration() : kDefaultStopGrace;
+      strays = coordinator_.Change().StopStrays(request.job().id(), grace);
+    }
+    if (!found.ok() && strays.empty()) {
       call.Finish(found.status());
       return;
     }
-    const v1::JobStatus before = DescribeFor(caller, **found, Detail::kFull);
+    v1::JobStatus before;
+    before.set_id(request.job().id());
+    if (found.ok()) before = DescribeFor(caller, **found, Detail::kFull);
+    before.mutable_unrecorded_hosts()->Assign(strays.begin(), strays.end());
     coordinator_.Change().Cancel(before.id(), caller.name(), request.now(), coordinator_.Now());
     // The stop has gone out either way.
     coordinator_.Commit({}, {.on_stored = [=] { call.Reply(before); },

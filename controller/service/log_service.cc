@@ -11,6 +11,8 @@
 namespace muster {
 namespace {
 
+constexpr absl::Duration kProbeInterval = absl::Seconds(1);
+
 v1::JobRef RefTo(uint64_t job_id) {
   v1::JobRef ref;
   // 0 would mean the caller's latest.
@@ -27,6 +29,14 @@ std::optional<v1::JobHost> FindShare(const v1::JobRecord& job, const std::string
     }
   }
   return std::nullopt;
+}
+
+// A host whose start record is damaged does not know the job's id.
+uint64_t JobOf(const v1::LogBatch& batch, const Hosts& hosts, const std::string& name) {
+  const auto host = hosts.find(name);
+  if (host == hosts.end()) return batch.job_id();
+  const auto lease = host->second.leases.find(batch.attempt_id());
+  return lease == host->second.leases.end() ? batch.job_id() : lease->second.job_id;
 }
 
 absl::Status CheckRequest(const Caller& caller, const v1::JobRecord& job,
@@ -50,8 +60,12 @@ absl::Status CheckRequest(const Caller& caller, const v1::JobRecord& job,
 }  // namespace
 
 LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
-                       std::string root)
-    : control_loop_(control_loop), coordinator_(coordinator), store_(std::move(root)) {
+                       Retention& retention, std::string root)
+    : control_loop_(control_loop),
+      coordinator_(coordinator),
+      retention_(retention),
+      store_(std::move(root)),
+      probe_(loop_, [this] { SetTrouble(store_.Probe()); }) {
   gate.Route(rpc::kShipLogs, Caller::HOST, loop_,
              [this](const Caller& caller, const auto& stream, v1::LogBatch& first) {
                OnBatch(
@@ -60,10 +74,14 @@ LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& c
              });
   gate.Route(rpc::kReadLogs, Caller::USER, loop_, std::bind_front(&LogService::Authorize, this));
   coordinator.AddJobListener([this](const v1::JobRecord& job) {
-    if (HasEnded(job.state())) loop_.Post([this, id = job.id()] { OnJobEnded(id); });
+    if (!HasEnded(job.state()) || job.attempts().empty()) return;
+    const v1::AttemptRecord& attempt = *job.attempts().rbegin();
+    loop_.Post([this, id = job.id(), folder = store_.FolderOf(job.id(), attempt.id()),
+                sizes = SizesOf(attempt)] { OnAttemptEnded(id, folder, sizes); });
   });
   loop_.RunInBackground();
   sync_loop_.RunInBackground();
+  search_loop_.RunInBackground();
 }
 
 void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch) {
@@ -99,7 +117,8 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
     std::optional<HostLogs> logs;
     if (const auto share =
             job.ok() ? FindShare(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
-      logs = {.folder = store_.FolderOf(batch.job_id(), batch.attempt_id()), .host = *share};
+      const uint64_t id = (*job)->id();
+      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *share};
     }
     loop_.Post([this, shipment, batch, logs, status = job.status()] {
       if (!status.ok() && !absl::IsNotFound(status)) {
@@ -110,22 +129,34 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
       OnBatch(shipment, batch);
     });
   };
-  control_loop_.Post(
-      [this, id = batch.job_id(), on_found] { coordinator_.FindJob(RefTo(id), "", on_found); });
+  control_loop_.Post([this, shipment, batch, on_found] {
+    const uint64_t id = JobOf(batch, coordinator_.cluster().hosts(), shipment->host);
+    coordinator_.FindJob(RefTo(id), "", on_found);
+  });
 }
 
 absl::Status LogService::Store(const HostLogs& logs, const v1::LogBatch& batch) {
   std::vector<int32_t> grown;
   absl::Status stored = store_.Append(logs, batch, grown);
-  const auto readings = readings_.find(batch.job_id());
+  if (!stored.ok()) SetTrouble(stored);
+  if (grown.empty()) return stored;
+  retention_.OnWritten(logs.folder, batch.records().size());
+  const auto readings = readings_.find(logs.job_id);
   if (readings == readings_.end()) return stored;
-  for (Reading& reading : readings->second) {
-    if (!reading.following || reading.folder != logs.folder) continue;
+  for (const std::shared_ptr<Reading>& reading : readings->second) {
+    if (!reading->following || reading->folder != logs.folder || !reading->reader) continue;
     bool news = false;
-    for (const int32_t source : grown) news |= reading.reader.OnGrown(source);
-    if (news && !reading.sending) Send(reading);
+    for (const int32_t source : grown) news |= reading->reader->OnGrown(source);
+    if (news && !reading->sending) Send(*reading);
   }
   return stored;
+}
+
+void LogService::SetTrouble(const absl::Status& trouble) {
+  if (!trouble.ok() && !probe_.pending()) probe_.After(kProbeInterval);
+  if (std::exchange(troubled_, !trouble.ok()) == !trouble.ok()) return;
+  control_loop_.Post(
+      [this, trouble] { coordinator_.SetTrouble(Coordinator::Store::kLogs, trouble); });
 }
 
 // The end of a job reaches this loop by the same path as this answer, so it cannot come between.
@@ -139,47 +170,62 @@ void LogService::Authorize(const Caller& caller, const ReadCall& call,
       return;
     }
     const v1::JobRecord& job = **found;
-    const int index = static_cast<int>(request.attempt()) - 1;
-    const std::string folder = store_.FolderOf(job.id(), job.attempts(index).id());
-    const bool following = request.follow() && !HasEnded(job.state());
-    loop_.Post([=, this] { StartReading(call, request, folder, following); });
+    const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
+    const bool ended = HasEnded(job.state());
+    const Reading reading{.call = call,
+                          .folder = store_.FolderOf(job.id(), attempt.id()),
+                          .sizes = ended ? SizesOf(attempt) : SourceSizes(),
+                          .following = request.follow() && !ended};
+    loop_.Post([=, this] { StartReading(reading, request); });
   };
   control_loop_.Post([=, this] { coordinator_.FindJob(RefTo(request.job_id()), "", on_found); });
 }
 
-void LogService::StartReading(const ReadCall& call, const v1::ReadLogsRequest& request,
-                              const std::string& folder, bool following) {
-  std::list<Reading>& readings = readings_[request.job_id()];
-  const auto reading = readings.insert(
-      readings.end(),
-      {.call = call, .folder = folder, .reader = {folder, request}, .following = following});
-  call.OnClosed([this, id = request.job_id(), reading](const absl::Status&) {
-    readings_[id].erase(reading);
+void LogService::StartReading(Reading reading, const v1::ReadLogsRequest& request) {
+  auto& readings = readings_[request.job_id()];
+  const auto entry = readings.insert(readings.end(), std::make_shared<Reading>(std::move(reading)));
+  (*entry)->call.OnClosed([this, id = request.job_id(), entry](const absl::Status&) {
+    readings_[id].erase(entry);
     if (readings_[id].empty()) readings_.erase(id);
   });
-  Send(*reading);
+  // A long tail takes long to find, and hosts' output must not wait for that.
+  EventLoop& searcher = request.has_tail() ? search_loop_ : loop_;
+  searcher.Post([this, request, folder = (*entry)->folder, weak = std::weak_ptr(*entry)] {
+    if (weak.expired()) return;
+    loop_.Post([weak, reader = std::make_shared<LogReader>(folder, request)] {
+      const std::shared_ptr<Reading> started = weak.lock();
+      if (started == nullptr) return;
+      started->reader = reader;
+      reader->OnAllGrown();
+      Send(*started);
+    });
+  });
 }
 
 // One reply at a time, so a client that does not read costs no more than that.
 void LogService::Send(Reading& reading) {
-  const v1::ReadLogsReply reply = reading.reader.Next();
+  if (!reading.sizes.empty()) reading.reader->ExpectSizes(std::exchange(reading.sizes, {}));
+  const v1::ReadLogsReply reply = reading.reader->Next();
   reading.call.Write(reply);
   if (reply.caught_up() && !reading.following) {
     reading.call.Finish(absl::OkStatus());
     return;
   }
   reading.sending = true;
-  reading.call.WhenSent([this, &reading] {
+  reading.call.WhenSent([&reading] {
     reading.sending = false;
-    if (reading.reader.has_more() || !reading.following) Send(reading);
+    if (reading.reader->has_more() || !reading.following) Send(reading);
   });
 }
 
-void LogService::OnJobEnded(uint64_t job_id) {
+void LogService::OnAttemptEnded(uint64_t job_id, const std::string& folder,
+                                const SourceSizes& sizes) {
   const auto readings = readings_.find(job_id);
   if (readings == readings_.end()) return;
-  for (Reading& reading : readings->second) {
-    if (std::exchange(reading.following, false) && !reading.sending) Send(reading);
+  for (const std::shared_ptr<Reading>& reading : readings->second) {
+    if (reading->folder != folder || !std::exchange(reading->following, false)) continue;
+    reading->sizes = sizes;
+    if (reading->reader && !reading->sending) Send(*reading);
   }
 }
 

@@ -13,13 +13,15 @@
 #include "controller/logs/log_store.h"
 #include "controller/service/coordinator.h"
 #include "controller/service/credentials.h"
+#include "controller/service/retention.h"
 
 namespace muster {
 
 // It must not be destroyed.
 class LogService {
  public:
-  LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator, std::string root);
+  LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
+             Retention& retention, std::string root);
 
  private:
   using ReadCall = rpc::Stream<v1::ReadLogsRequest, v1::ReadLogsReply>;
@@ -33,7 +35,9 @@ class LogService {
   struct Reading {
     ReadCall call;
     std::string folder;
-    LogReader reader;
+    // Null while its start is being searched for.
+    std::shared_ptr<LogReader> reader;
+    SourceSizes sizes;
     // More may yet be written.
     bool following = false;
     bool sending = false;
@@ -42,22 +46,27 @@ class LogService {
   void OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
   void FindDestination(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
   absl::Status Store(const HostLogs& logs, const v1::LogBatch& batch);
+  void SetTrouble(const absl::Status& trouble);
 
   void Authorize(const Caller& caller, const ReadCall& call, const v1::ReadLogsRequest& request);
-  void StartReading(const ReadCall& call, const v1::ReadLogsRequest& request,
-                    const std::string& folder, bool following);
-  void Send(Reading& reading);
-  void OnJobEnded(uint64_t job_id);
+  void StartReading(Reading reading, const v1::ReadLogsRequest& request);
+  static void Send(Reading& reading);
+  void OnAttemptEnded(uint64_t job_id, const std::string& folder, const SourceSizes& sizes);
 
   // Only the lookups of jobs run on this one.
   EventLoop& control_loop_;
   Coordinator& coordinator_;
 
+  Retention& retention_;
+
   EventLoop loop_;
   EventLoop sync_loop_;
+  EventLoop search_loop_;
   LogStore store_;
+  bool troubled_ = false;
+  Event probe_;
   // By job id.
-  std::map<uint64_t, std::list<Reading>> readings_;
+  std::map<uint64_t, std::list<std::shared_ptr<Reading>>> readings_;
 };
 
 }  // namespace muster

@@ -14,17 +14,28 @@
 
 namespace muster {
 
-// One thread at a time. A record that cannot be parsed is logged and passed over.
+// One thread at a time. A damaged record is logged; a job's reads as failed, and any other is
+// passed over.
 class Database {
  public:
+  // So that expiry holds up no commit for long.
+  static constexpr uint64_t kMostExpiredAtOnce = 500;
+
   // Makes the file if it is not there.
   static absl::StatusOr<Database> Open(const std::string& path);
+
+  // Copies a database, which may be in use, as it stands at one moment. The copy loads as restored
+  // until a new last_job_id is written to it.
+  static absl::Status BackUp(const std::string& path, const std::string& copy_path);
 
   absl::StatusOr<StoredState> LoadCluster();
   absl::StatusOr<std::vector<v1::CredentialRecord>> LoadCredentials();
 
   // Returns once the changes would survive a power cut.
   absl::Status Write(const Changes& changes);
+
+  // Deletes ended jobs that are too old or not among the latest `limit`, and returns their ids.
+  absl::StatusOr<std::vector<uint64_t>> Expire(absl::Time ended_before, uint64_t limit);
 
   // Each returns the latest first.
   absl::StatusOr<std::vector<v1::JobRecord>> JobWithId(uint64_t id);
@@ -36,9 +47,10 @@ class Database {
  private:
   explicit Database(Sqlite sqlite) : sqlite_(std::move(sqlite)) {}
 
+  absl::StatusOr<std::vector<v1::JobRecord>> SelectJobs(
+      absl::string_view condition, std::initializer_list<Sqlite::Value> values = {});
   template <typename Record>
-  absl::StatusOr<std::vector<Record>> Select(const std::string& sql,
-                                             std::initializer_list<Sqlite::Value> values = {});
+  absl::StatusOr<std::vector<Record>> SelectKeyed(absl::string_view table);
   template <typename Record>
   absl::Status WriteKeyed(absl::string_view table,
                           const std::map<std::string, std::optional<Record>>& records);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/logging.h"
-
 namespace muster {
 namespace {
 
@@ -37,12 +35,6 @@ void Journal::Commit(Changes changes, Waiter waiter) {
   if (!busy_ && !retry_.pending()) WriteNext();
 }
 
-void Journal::Query(std::function<Jobs(Database&)> query, std::function<void(const Jobs&)> then) {
-  disk_loop_.Post([this, query = std::move(query), then = std::move(then)]() mutable {
-    control_loop_.Post([then = std::move(then), jobs = query(database_)] { then(jobs); });
-  });
-}
-
 void Journal::WriteNext() {
   writing_.Append(std::exchange(next_, {}));
   busy_ = true;
@@ -56,10 +48,7 @@ void Journal::WriteNext() {
 }
 
 void Journal::OnWritten(const absl::Status& status) {
-  if (!status.ok() && trouble_.ok())
-    LogError("cannot store; refusing new jobs: ", status.message());
-  if (status.ok() && !trouble_.ok()) LogInfo("storing works again");
-  trouble_ = status;
+  if (std::exchange(trouble_, status) != status) trouble_listener_(status);
   if (!status.ok()) {
     for (Waiter& waiter : writing_.waiters) {
       if (waiter.on_trouble) std::exchange(waiter.on_trouble, nullptr)(status);

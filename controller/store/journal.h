@@ -27,10 +27,18 @@ class Journal {
   Journal(EventLoop& control_loop, Database database);
 
   void Commit(Changes changes, Waiter waiter);
-  void Query(std::function<Jobs(Database&)> query, std::function<void(const Jobs&)> then);
+  // Runs `query` on the disk's thread, and gives `then` what it returns.
+  template <typename Function, typename Then>
+  void Query(Function query, Then then) {
+    disk_loop_.Post([this, query = std::move(query), then = std::move(then)]() mutable {
+      control_loop_.Post([then = std::move(then), result = query(database_)] { then(result); });
+    });
+  }
 
-  // Why the last commit failed, if it did.
-  const absl::Status& trouble() const { return trouble_; }
+  // `listener` gets the error when commits start to fail, and OK when they work again.
+  void OnTrouble(std::function<void(const absl::Status&)> listener) {
+    trouble_listener_ = std::move(listener);
+  }
 
  private:
   struct Group {
@@ -51,6 +59,7 @@ class Journal {
   Group next_;
   bool busy_ = false;
   absl::Status trouble_;
+  std::function<void(const absl::Status&)> trouble_listener_;
   Event retry_;
 };
 

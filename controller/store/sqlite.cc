@@ -79,7 +79,10 @@ absl::Status Sqlite::Transact(const std::function<absl::Status()>& work) {
 }
 
 absl::Status Sqlite::Error() const {
-  return absl::InternalError(absl::StrCat(path_, ": ", sqlite3_errmsg(database_.get())));
+  const int code = sqlite3_errcode(database_.get());
+  const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+  return absl::InternalError(absl::StrCat(path_, ": ", sqlite3_errmsg(database_.get()),
+                                          damaged ? "; restore a backup of the state folder" : ""));
 }
 
 }  // namespace muster

@@ -44,6 +44,8 @@ class Sqlite {
   // Commits what `work` does, or none of it.
   absl::Status Transact(const std::function<absl::Status()>& work);
 
+  const std::string& path() const { return path_; }
+
  private:
   absl::Status Error() const;
 

@@ -1,10 +1,31 @@
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "absl/time/clock.h"
+
 #include "common/job_spec.h"
+#include "common/text.h"
 #include "ctl/commands/commands.h"
 #include "ctl/job_report.h"
 
 namespace muster {
+
+namespace {
+
+// With no record of the job, only its hosts can tell when it is gone.
+absl::Status WaitForHostsToDrop(Client& client, uint64_t id) {
+  const auto has_job = [id](const v1::HostStatus& host) {
+    return host.state() != v1::HostStatus::LOST && std::ranges::count(host.job_ids(), id) > 0;
+  };
+  while (true) {
+    ASSIGN_OR_RETURN(const v1::HostList list, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
+    if (std::ranges::none_of(list.hosts(), has_job)) return absl::OkStatus();
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+}
+
+}  // namespace
 
 ExitStatus CancelCommand(Flags& flags, const Arguments& arguments) {
   std::string name;
@@ -23,6 +44,12 @@ ExitStatus CancelCommand(Flags& flags, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const v1::JobStatus before, request.job().id() != 0
                                                    ? client.Call(rpc::kCancel, request)
                                                    : client.CallOnce(rpc::kCancel, request));
+  if (const auto& hosts = before.unrecorded_hosts(); !hosts.empty()) {
+    RETURN_IF_ERROR(WaitForHostsToDrop(client, before.id()));
+    Say("stopped what ran as job ", before.id(), " on ", ListSome({hosts.begin(), hosts.end()}));
+    if (json) PrintJson(before);
+    return 0;
+  }
   if (HasEnded(before.state())) Say("job ", before.id(), " had already ended");
   ASSIGN_OR_RETURN(const v1::JobStatus job, WaitForEnd(client, JobWithId(before.id())));
   PrintToStderr(ReportOn(job, Painter(STDERR_FILENO)));

@@ -25,6 +25,7 @@ ExitStatus RunCommand(Flags& flags, const Arguments& arguments);
 ExitStatus SignalCommand(Flags& flags, const Arguments& arguments);
 ExitStatus StatusCommand(Flags& flags, const Arguments& arguments);
 ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments);
+ExitStatus TokenCommand(Flags& flags, const Arguments& arguments);
 ExitStatus UpCommand(Flags& flags, const Arguments& arguments);
 ExitStatus WaitCommand(Flags& flags, const Arguments& arguments);
 

@@ -14,6 +14,10 @@ namespace {
 std::string Remark(const v1::HostStatus& host) {
   std::vector<std::string> remarks = {host.reason(), Printable(host.device_trouble()),
                                       UsedByOthers(host)};
+  for (const uint64_t id : host.unrecorded_job_ids()) {
+    remarks.push_back(
+        absl::StrCat("runs job ", id, " with no record here; 'ctl cancel ", id, "' stops it"));
+  }
   std::erase(remarks, "");
   return absl::StrJoin(remarks, "; ");
 }

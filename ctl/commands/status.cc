@@ -55,10 +55,8 @@ void PrintRanks(const v1::JobStatus& job) {
 }
 
 void PrintFacts(const v1::JobStatus& job) {
-  Print(absl::StrCat(
-      "\nname       ", job.name(), "\nuser       ", job.user(), "\nsubmitted  ",
-      absl::FormatTime("%Y-%m-%d %H:%M:%S", FromProto(job.submit_time()), absl::LocalTimeZone()),
-      "\n"));
+  Print(absl::StrCat("\nname       ", job.name(), "\nuser       ", job.user(), "\nsubmitted  ",
+                     LocalTime(job.submit_time()), "\n"));
   if (job.master_port() == 0) return;
   const Endpoint master{.host = job.master_addr(),
                         .port = static_cast<uint16_t>(job.master_port())};

@@ -31,7 +31,7 @@ absl::Status ReadField(const std::string& key, const YamlNode& value, v1::HostRe
   return absl::OkStatus();
 }
 
-absl::Status ReadEntry(const YamlNode& node, v1::JobSpec& spec) {
+absl::Status ReadEntry(const YamlNode& node, v1::JobSpec& spec, size_t& gpu_ids) {
   // Its name may be a range, for which it is the pattern.
   v1::HostRequest pattern;
   if (node.kind != YamlNode::Kind::kMap) {
@@ -44,7 +44,8 @@ absl::Status ReadEntry(const YamlNode& node, v1::JobSpec& spec) {
   if (names.empty()) return Invalid("a host has no name");
   if (spec.hosts_size() + names.size() > kMaxHosts)
     return Invalid("more than the limit of 16,384 hosts");
-  if (names.size() * pattern.gpus().ids().ids_size() > kMaxYamlValues) {
+  gpu_ids += names.size() * pattern.gpus().ids().ids_size();
+  if (gpu_ids > kMaxYamlValues) {
     return Invalid("more than the limit of 100,000 values, with ranges expanded");
   }
   for (const std::string& name : names) {
@@ -62,8 +63,9 @@ absl::Status ReadHosts(const YamlNode& node, v1::JobSpec& spec) {
     spec.set_host_count(count);
     return absl::OkStatus();
   }
-  if (node.kind != YamlNode::Kind::kList) RETURN_IF_ERROR(ReadEntry(node, spec));
-  for (const YamlRef& item : node.items) RETURN_IF_ERROR(ReadEntry(*item, spec));
+  size_t gpu_ids = 0;
+  if (node.kind != YamlNode::Kind::kList) RETURN_IF_ERROR(ReadEntry(node, spec, gpu_ids));
+  for (const YamlRef& item : node.items) RETURN_IF_ERROR(ReadEntry(*item, spec, gpu_ids));
   if (spec.hosts().empty()) return Invalid("the list is empty");
   return CheckHosts(spec);
 }

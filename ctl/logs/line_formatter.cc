@@ -45,14 +45,15 @@ void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
   }
 }
 
-void LineFormatter::MarkGap(uint64_t bytes, int64_t unix_nanos, std::string& out) {
+void LineFormatter::MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, std::string& out) {
   Finish(out);
   if (std::exchange(verbatim_mid_line_, false)) out += '\n';
   // Whatever the filter, since the lost lines might have matched.
   const LineOptions unfiltered{.timestamps = options_.timestamps, .terminal = options_.terminal};
   LineFormatter(label_, unfiltered)
-      .Emit(absl::StrCat("[muster: ", bytes, " bytes of output were lost here]"), unix_nanos, '\n',
-            out);
+      .Emit(bytes ? absl::StrCat("[muster: ", *bytes, " bytes of output were lost here]")
+                  : "[muster: the end of this output may be missing]",
+            unix_nanos, '\n', out);
 }
 
 void LineFormatter::Finish(std::string& out) {

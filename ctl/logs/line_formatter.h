@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -29,7 +30,8 @@ class LineFormatter {
 
   // Each of these adds to `out`.
   void Add(const v1::LogChunk& chunk, std::string& out);
-  void MarkGap(uint64_t bytes, int64_t unix_nanos, std::string& out);
+  // Without `bytes`, it is not known whether any were lost.
+  void MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, std::string& out);
   // Shows lines that never got their end.
   void Finish(std::string& out);
 

@@ -17,6 +17,7 @@ namespace {
 
 void Format(LineFormatter& formatter, const v1::LogChunk& chunk, uint64_t lost, std::string& out) {
   if (lost > 0) formatter.MarkGap(lost, chunk.unix_nanos(), out);
+  if (chunk.cut_short()) formatter.MarkGap(std::nullopt, chunk.unix_nanos(), out);
   formatter.Add(chunk, out);
   if (chunk.stream() == v1::LogChunk::END) formatter.Finish(out);
 }

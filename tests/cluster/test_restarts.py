@@ -1,16 +1,18 @@
 """Daemons come and go under running ranks."""
 
+import contextlib
 import os
 import signal
+import sqlite3
 
 import pytest
 
+from harness.counting import COUNT, assert_counted
 from harness.processes import is_locked
-from harness.waiting import wait_for
+from harness.relay import Relay
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 pytestmark = pytest.mark.isolated
-
-COUNT = "i=0; until [ -e go ]; do echo $((i += 1)); sleep 0.005; done; echo end $i"
 
 
 @pytest.mark.parametrize("victim", ["controller", "a"])
@@ -26,9 +28,77 @@ def test_ranks_and_their_output_ride_through_a_restart(cluster, ctl, victim):
     assert ctl.status()["ranks"] == before
     ctl.write("go", "")
     assert run.wait() == 0
-    for rank in ("[rank 0] ", "[rank 1] "):
-        *counts, end = (line[len(rank) :] for line in run.stdout.splitlines() if rank in line)
-        assert counts == [str(i + 1) for i in range(int(end.split()[1]))]
+    assert_counted(run.stdout, 2)
+
+
+@pytest.mark.parametrize("state", ["QUEUED", "PREPARING", "RUNNING", "STOPPING"])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP], ids=signal.strsignal
+)
+@pytest.mark.parametrize("victim", ["controller", "a"])
+def test_what_happens_while_a_daemon_is_out_is_told_when_it_returns(
+    make_cluster, victim, how, state
+):
+    cluster = make_cluster(flags=["--host-timeout", "1m"]).add_hosts("a", "b", gpus=1)
+    ctl = cluster.ctl
+    daemon = cluster.agents.get(victim, cluster.controller)
+
+    def gate(name):
+        return f"until [ -e {name} ]; do sleep 0.02; done; touch past-{name}-$MUSTER_HOST"
+
+    def open_gate(name, job_state):
+        """The hosts pass it while the daemon is out, if this is the state to test."""
+        status = ctl.wait_for_state(job, job_state)
+        if job_state == state:
+            daemon.send(how) if how == signal.SIGSTOP else daemon.stop(how)
+        ctl.write(name, "")
+        wait_for(lambda: list(ctl.work.glob(f"past-{name}-*")))
+        if job_state == state:
+            daemon.send(signal.SIGCONT) if how == signal.SIGSTOP else daemon.start()
+        return status
+
+    ctl.wait_for_state(ctl.submit(gate("free"), hosts=2), "RUNNING")
+    failing = f"echo $$; {gate('fail')}; seq 1000; exit 7"
+    saving = f"trap '{gate('saved')}; seq 1000; exit 0' TERM; echo $$; while :; do sleep 0.02; done"
+    script = f"exec 2>/dev/null; if [ $RANK = 0 ]; then {failing}; else {saving}; fi"
+    job = ctl.submit(script, hosts=["a", "b"], setup=gate("ready"), failure_grace="1m")
+    wait, follow = ctl.start("wait", job), ctl.start("logs", "-f", job)
+    wait_for(lambda: "is queued" in wait.stderr and "is queued" in follow.stderr)
+    open_gate("free", "QUEUED")
+    open_gate("ready", "PREPARING")
+    wait_for(lambda: follow.stdout.count("[rank") == 2)
+    pids = [rank["pid"] for rank in open_gate("fail", "RUNNING")["ranks"]]
+    open_gate("saved", "STOPPING")
+
+    assert (wait.wait(), follow.wait()) == (7, 0)
+    assert "rank 0 on a exited with status 7" in wait.stderr
+    for rank, pid in enumerate(pids):
+        expected = [f"[rank {rank}] {number}" for number in [pid, *range(1, 1001)]]
+        assert [line for line in follow.stdout.splitlines() if f"[rank {rank}]" in line] == expected
+    assert ctl.status(1)["state"] == "SUCCEEDED"
+    assert cluster.job_processes() == []
+
+
+def test_a_submit_whose_reply_is_lost_makes_one_job(cluster, ctl):
+    ctl.wait_for_state(ctl.submit(WAIT_FOR_GO, hosts=2), "RUNNING")
+    queued = ctl.job_file("echo once")
+    config = cluster.folder / "relayed.yaml"
+    with Relay(cluster.address) as relay:
+        config.write_text(cluster.config.read_text().replace(cluster.address, relay.address))
+        # Holding the database's lock holds the reply back.
+        with contextlib.closing(
+            sqlite3.connect(cluster.controller.state / "muster.db")
+        ) as database:
+            database.execute("BEGIN IMMEDIATE")
+            submit = ctl.start("submit", queued, env={"MUSTER_CONFIG": config})
+            wait_for(lambda: "job 2 of" in cluster.controller.log)
+            relay.swallow_replies()
+        ctl.write("go", "")
+        ctl("wait", 2)
+        cluster.controller.restart()
+        assert (submit.wait(), submit.stdout) == (0, "2\n")
+    assert "lost the controller" in submit.stderr
+    assert ctl.status()["id"] == "2"
 
 
 def test_with_both_daemons_down_a_failure_still_ends_its_host_and_is_told_later(cluster, ctl):
@@ -56,6 +126,10 @@ def test_a_killed_keeper_fails_the_job_and_its_processes_are_swept(cluster, ctl)
     os.kill(keeper, signal.SIGKILL)
     assert "on b, muster-keeper died" in ctl("wait", status=125).stderr
     assert cluster.job_processes() == []
+    assert (
+        ctl("logs", "--rank", 2).stdout
+        == "locked\n[muster: the end of this output may be missing]\n"
+    )
     wait_for(lambda: not any(is_locked(ctl.work / f"lock{rank}") for rank in range(4)))
 
 

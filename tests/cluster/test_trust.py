@@ -67,6 +67,14 @@ def test_each_credential_is_good_only_for_its_own_calls(cluster):
             assert refusal(cluster, method, secret) == "PERMISSION_DENIED", method
 
 
+def test_a_users_token_is_refused_for_the_calls_of_admins_and_agents(cluster):
+    cluster.ctl_of("ada")
+    secret = secret_in(cluster.folder / "ada.yaml")
+    for method in every_rpc():
+        if re.search("Agents/|Token|RemoveHost", method):
+            assert refusal(cluster, method, secret) == "PERMISSION_DENIED", method
+
+
 def test_there_is_no_way_in_without_tls(cluster):
     host, port = cluster.address.split(":")
     with socket.create_connection((host, int(port))) as plain:

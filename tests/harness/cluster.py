@@ -4,9 +4,10 @@ import pwd
 import re
 import shutil
 import signal
+import uuid
 from pathlib import Path
 
-from harness import processes
+from harness import processes, sanitizers
 from harness.ctl import PROGRAMS, Ctl
 from harness.daemon import Daemon
 from harness.ports import free_port
@@ -20,6 +21,7 @@ class Cluster:
         self.folder = Path(folder)
         self.network = network
         self.agents = {}
+        self._users = []
         self.programs = PROGRAMS
         self._account = {}
         if user:
@@ -62,6 +64,21 @@ class Cluster:
             self.agents[name].wait_until_ready()
         return self
 
+    def ctl_of(self, user, *flags):
+        """With a new token, and the same working folder."""
+        config = self.folder / f"{user}.yaml"
+        config.write_text(self.ctl("token", "create", "--user", user, *flags).stdout)
+        self._users.append(Ctl(self.folder, config, self.programs, self._hub))
+        return self._users[-1]
+
+    def cut_power(self, host):
+        """Ends all that runs there, and gives the machine a new boot id."""
+        self.agents[host].stop()
+        _kill_all(lambda: self.keepers(host) + self.job_processes(host))
+        boot_id = self.folder / f"boot-{uuid.uuid4()}"
+        boot_id.write_text(boot_id.name)
+        self.network.machines[host].shell(f"mount --bind {boot_id} /proc/sys/kernel/random/boot_id")
+
     def job_processes(self, host=None):
         """Every live process of this cluster's jobs, however it was started."""
         found = []
@@ -80,21 +97,15 @@ class Cluster:
         )
 
     def close(self):
-        self.ctl.close()
+        for ctl in [self.ctl, *self._users]:
+            ctl.close()
         daemons = [self.controller, *self.agents.values()]
         for daemon in daemons:
             daemon.close()
-
-        def all_gone():
-            left = self.keepers() + self.job_processes()
-            for pid in left:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            return not left
-
-        wait_for(all_gone)
+        _kill_all(lambda: self.keepers() + self.job_processes())
         for daemon in daemons:
             print(f"--- {daemon.state.name}\n{daemon.log[-3000:]}")
+            sanitizers.check(daemon.log)
 
     def _daemon(self, program, state, flags, ready, machine, env=None, as_root=False):
         command = [str(word) for word in [self.programs / program, "--state-dir", state, *flags]]
@@ -102,5 +113,16 @@ class Cluster:
         return Daemon(command, state, ready, env, **({} if as_root else self._account))
 
 
+def _kill_all(find):
+    def all_gone():
+        left = find()
+        for pid in left:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not left
+
+    wait_for(all_gone)
+
+
 def _only_tests(_folder, names):
-    return [name for name in names if name.endswith("tests")]
+    return [name for name in names if name != "ctl" and not name.startswith("muster-")]

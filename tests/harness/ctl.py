@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from harness import sanitizers
 from harness.waiting import LIMIT, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -58,6 +59,7 @@ class Ctl:
             self.command(*arguments), capture_output=True, timeout=self.limit, **self._popen(env)
         )
         done.stderr = done.stderr.decode()
+        sanitizers.check(done.stderr)
         if text:
             done.stdout = done.stdout.decode()
         assert status in (None, done.returncode), (
@@ -104,6 +106,15 @@ class Ctl:
 
         return wait_for(reached, f"job {job} to be {state}", self.limit)
 
+    def wait_for_host(self, name, state):
+        def reached():
+            host = self.hosts()[name]
+            return (
+                host if host["state"] == state and (host["connected"] or state == "LOST") else None
+            )
+
+        return wait_for(reached, f"{name} to be {state}", self.limit)
+
     def wait_for_output(self, job, text, count=1):
         wait_for(lambda: self("logs", job).stdout.count(text) >= count, repr(text), self.limit)
 
@@ -111,6 +122,7 @@ class Ctl:
         for started in self._background:
             started.process.kill()
             started.wait()
+            sanitizers.check(started.stderr)
 
     def _popen(self, env):
         env = {**self.env, **(env or {})}

@@ -25,7 +25,7 @@ class Daemon:
 
     @property
     def log(self):
-        return self.log_path.read_text()
+        return self.log_path.read_text(errors="replace") if self.process else ""
 
     def start(self, wait=True):
         self._take_notifications()
@@ -55,7 +55,8 @@ class Daemon:
         self.start()
 
     def close(self):
-        self.stop()
+        if self.process:
+            self.stop()
         self._socket.close()
 
     def _take_notifications(self):

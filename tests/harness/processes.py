@@ -1,4 +1,5 @@
 import fcntl
+import re
 from pathlib import Path
 
 
@@ -34,3 +35,8 @@ def is_locked(path):
         except BlockingIOError:
             return True
     return False
+
+
+def memory_mib(pid, field="VmHWM"):
+    """By default, the most that it has held."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024

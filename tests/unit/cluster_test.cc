@@ -159,7 +159,8 @@ TEST_F(ClusterTest, ASymptomWaitsTwoSecondsForItsCause) {
 
 TEST_F(ClusterTest, ASilentHostEndsTheJobAndKeepsItsGpuUntilItReportsItEmpty) {
   StartJob();
-  Pass(absl::Seconds(9), {"a"});
+  // The timeout runs from when its next heartbeat was due.
+  Pass(absl::Seconds(11), {"a"});
   EXPECT_THAT(Orders(), IsEmpty());
   Pass(absl::Seconds(1), {"a"});
   EXPECT_THAT(Orders(), testing::Contains("a stop"));

@@ -1,0 +1,69 @@
+#include "controller/service/retention.h"
+
+#include "common/job_spec.h"
+
+namespace muster {
+
+Retention::Retention(EventLoop& control_loop, Coordinator& coordinator, std::string log_root,
+                     const RetentionSettings& settings)
+    : control_loop_(control_loop),
+      coordinator_(coordinator),
+      settings_(settings),
+      next_round_(control_loop, [this] { ExpireJobs(); }),
+      pruner_(std::move(log_root), settings.log_limit_bytes) {
+  coordinator.AddJobListener([this](const v1::JobRecord& job) {
+    if (HasEnded(job.state())) RunWithin(absl::Seconds(2));
+  });
+  file_loop_.RunInBackground();
+  RunWithin(absl::Seconds(1));
+}
+
+void Retention::OnWritten(const std::string& folder, uint64_t bytes) {
+  const absl::MutexLock lock(&mutex_);
+  written_folders_.insert(folder);
+  written_bytes_ += bytes;
+  if (written_bytes_ < settings_.log_limit_bytes / 32) return;
+  written_bytes_ = 0;
+  control_loop_.Post([this] { RunWithin(absl::ZeroDuration()); });
+}
+
+void Retention::RunWithin(absl::Duration delay) {
+  due_ = std::min(due_, coordinator_.Now() + delay);
+  if (!running_) next_round_.After(due_ - coordinator_.Now());
+}
+
+void Retention::ExpireJobs() {
+  running_ = true;
+  due_ = absl::InfiniteFuture();
+  const absl::Time ended_before = coordinator_.Now() - settings_.keep_for;
+  const uint64_t job_limit = settings_.job_limit;
+  coordinator_.journal().Query(
+      [=](Database& database) { return database.Expire(ended_before, job_limit); },
+      // On a full disk this fails, and pruning the logs may be what makes room.
+      [this](const auto& expired) { PruneLogs(expired.value_or(std::vector<uint64_t>())); });
+}
+
+void Retention::PruneLogs(const std::vector<uint64_t>& expired_jobs) {
+  LogPruner::Round round{.last_job_id = coordinator_.cluster().last_job_id(),
+                         .expired_jobs = {expired_jobs.begin(), expired_jobs.end()},
+                         .expire_before = coordinator_.Now() - settings_.keep_for};
+  for (const auto& [id, job] : coordinator_.cluster().jobs()) {
+    if (job.placed() && !job.ended()) round.active_jobs.insert(id);
+  }
+  {
+    const absl::MutexLock lock(&mutex_);
+    round.written_folders.swap(written_folders_);
+  }
+  const absl::Duration pause = expired_jobs.size() > Database::kMostExpiredAtOnce / 4
+                                   ? absl::Milliseconds(100)
+                                   : std::min(settings_.keep_for / 4, absl::Minutes(1));
+  file_loop_.Post([this, pause, round = std::move(round)] {
+    pruner_.Prune(round);
+    control_loop_.Post([this, pause] {
+      running_ = false;
+      RunWithin(pause);
+    });
+  });
+}
+
+}  // namespace muster

@@ -1,0 +1,78 @@
+#include "controller/store/schema.h"
+
+#include <array>
+
+#include "common/checksum.h"
+#include "common/status.h"
+#include "proto/records.pb.h"
+
+namespace muster {
+namespace {
+
+absl::Status RunAll(Sqlite& sqlite, std::initializer_list<std::string> statements) {
+  for (const std::string& statement : statements) RETURN_IF_ERROR(sqlite.Run(statement));
+  return absl::OkStatus();
+}
+
+absl::Status CreateTables(Sqlite& sqlite) {
+  RETURN_IF_ERROR(sqlite.Run(
+      "CREATE TABLE jobs (id INTEGER PRIMARY KEY, user TEXT NOT NULL, name TEXT NOT NULL, "
+      "request_id TEXT NOT NULL, listed INTEGER NOT NULL, active INTEGER NOT NULL, "
+      "record BLOB NOT NULL)"));
+  return RunAll(sqlite, {"CREATE INDEX jobs_by_user ON jobs (user, id)",
+                         "CREATE INDEX jobs_by_name ON jobs (user, name, id)",
+                         "CREATE INDEX jobs_by_activity ON jobs (active, id)",
+                         "CREATE TABLE hosts (key TEXT PRIMARY KEY, record BLOB NOT NULL)",
+                         "CREATE TABLE credentials (key TEXT PRIMARY KEY, record BLOB NOT NULL)",
+                         "CREATE TABLE counters (last_job_id INTEGER NOT NULL)",
+                         "INSERT INTO counters VALUES (0)"});
+}
+
+// Adds a column, and fills it with what `derive` makes of each row's record.
+absl::Status AddColumn(Sqlite& sqlite, absl::string_view table, absl::string_view column,
+                       const std::function<uint64_t(const std::string&)>& derive) {
+  RETURN_IF_ERROR(sqlite.Run(
+      absl::StrCat("ALTER TABLE ", table, " ADD COLUMN ", column, " INTEGER NOT NULL DEFAULT 0")));
+  std::vector<std::pair<uint64_t, uint64_t>> values;
+  RETURN_IF_ERROR(sqlite.Run(
+      absl::StrCat("SELECT rowid, record FROM ", table), {},
+      [&](const Sqlite::Row& row) { values.emplace_back(row.Number(0), derive(row.Bytes(1))); }));
+  const std::string update =
+      absl::StrCat("UPDATE ", table, " SET ", column, " = ? WHERE rowid = ?");
+  for (const auto& [row, value] : values) RETURN_IF_ERROR(sqlite.Run(update, {value, row}));
+  return absl::OkStatus();
+}
+
+absl::Status AddChecksumsAndEndTimes(Sqlite& sqlite) {
+  for (const char* table : {"jobs", "hosts", "credentials"}) {
+    RETURN_IF_ERROR(AddColumn(sqlite, table, "checksum", Crc32));
+  }
+  RETURN_IF_ERROR(AddColumn(sqlite, "jobs", "end_time", [](const std::string& bytes) {
+    v1::JobRecord job;
+    return job.ParseFromString(bytes) ? job.end_time().seconds() : 0;
+  }));
+  return RunAll(sqlite, {"CREATE INDEX jobs_by_end ON jobs (active, end_time)",
+                         "ALTER TABLE counters ADD COLUMN restored INTEGER NOT NULL DEFAULT 0"});
+}
+
+// Step N turns format N into format N+1. A step that has been released never changes.
+constexpr std::array kSteps = {CreateTables, AddChecksumsAndEndTimes};
+
+}  // namespace
+
+absl::Status UpgradeSchema(Sqlite& sqlite) {
+  uint64_t version = 0;
+  RETURN_IF_ERROR(sqlite.Run("PRAGMA user_version", {},
+                             [&](const Sqlite::Row& row) { version = row.Number(0); }));
+  if (version == kSteps.size()) return absl::OkStatus();
+  if (version > kSteps.size()) {
+    return Refused(sqlite.path(), " has format ", version, ", and this release reads up to ",
+                   kSteps.size(), "; upgrade muster-controller");
+  }
+  return sqlite.Transact([&] {
+    for (; version < kSteps.size(); ++version) RETURN_IF_ERROR(kSteps.at(version)(sqlite));
+    return sqlite.Run(absl::StrCat("PRAGMA user_version = ", version));
+  });
+}
+
+}  // namespace muster

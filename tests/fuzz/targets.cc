@@ -1,0 +1,153 @@
+#include "tests/fuzz/targets.h"
+
+#include <array>
+#include <cstdlib>
+#include <iostream>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+
+#include "common/address.h"
+#include "common/fd.h"
+#include "common/host_ranges.h"
+#include "common/job_spec.h"
+#include "common/log_record.h"
+#include "common/signals.h"
+#include "common/text.h"
+#include "common/text_file.h"
+#include "common/times.h"
+#include "common/token.h"
+#include "ctl/job_file/hostfile.h"
+#include "ctl/job_file/job_file.h"
+#include "ctl/launchers/launch_line.h"
+#include "ctl/launchers/resolve.h"
+#include "ctl/logs/line_formatter.h"
+#include "ctl/logs/show_logs.h"
+
+namespace muster {
+namespace {
+
+void Require(bool holds, absl::string_view what) {
+  if (holds) return;
+  std::cerr << "this does not hold: " << what << '\n';
+  std::abort();
+}
+
+template <typename Result>
+bool Accepted(const absl::StatusOr<Result>& result) {
+  const absl::string_view message = result.status().message();
+  Require(result.ok() || (!message.empty() && message.size() < 2000), "an error is short");
+  return result.ok();
+}
+
+// The controller would refuse text that is not UTF-8, with no word of where it is.
+void RequireSendable(const v1::JobSpec& spec) {
+  Require(v1::JobSpec().ParseFromString(spec.SerializeAsString()), "an accepted job can be sent");
+}
+
+void JobFile(absl::string_view input) {
+  const Fd file = MakeMemoryFile(input).value_or(Fd());
+  const absl::StatusOr<JobDraft> draft = ReadJobFile(absl::StrCat("/proc/self/fd/", file.get()),
+                                                     {.arguments = {"a b"}}, {{"SET", "1"}});
+  if (Accepted(draft)) RequireSendable(draft->spec);
+}
+
+void Hostfile(absl::string_view input) {
+  const absl::StatusOr<std::string> text = DecodeText(input, "hosts");
+  if (!Accepted(text)) return;
+  Require(ValidUtf8Length(*text) == text->size(), "decoded text is UTF-8");
+  const auto hosts = ParseHostfile(*text, "hosts");
+  if (!Accepted(hosts)) return;
+  v1::JobSpec spec;
+  spec.mutable_hosts()->Assign(hosts->begin(), hosts->end());
+  Require(!hosts->empty() && CheckHosts(spec).ok(), "a hostfile's hosts are fit for a job");
+}
+
+void PastedLine(absl::string_view input) {
+  Require(ParseLaunchLine(input).arguments_end <= input.size(), "arguments go within the line");
+  Require(MendFoldedLines(input).size() <= input.size(), "mending only removes");
+  if (!absl::StrContains(input, '\0')) {
+    const LaunchLine quoted = ParseLaunchLine("echo " + ShellQuote(input));
+    Require(quoted.words.size() == 2 && quoted.words[1].text == input, "a quoted word reads back");
+  }
+  JobDraft draft{.folder = "/nonexistent"};
+  draft.spec.mutable_command()->set_shell(std::string(input));
+  if (!CheckCommand(draft.spec.command()).ok() || !ResolveLaunch(draft).ok()) return;
+  FillDefaults(draft.spec);
+  if (CheckJobSpec(draft.spec).ok()) RequireSendable(draft.spec);
+}
+
+void Ranges(absl::string_view input) {
+  if (const auto hosts = ExpandHosts(input); Accepted(hosts)) {
+    Require(hosts->size() <= kMaxHosts, "the limit on hosts");
+    Require(ExpandHosts(absl::StrJoin(*hosts, ",")) == hosts, "names stand for themselves");
+  }
+  if (const auto ranks = ParseRankRanges(std::string(input)); Accepted(ranks)) {
+    for (const auto& [first, last] : *ranks) Require(first <= last, "a range rises");
+  }
+  if (const auto duration = ParseDuration(input); Accepted(duration)) {
+    Require(*duration >= absl::ZeroDuration() && *duration <= kLongestDuration, "a sane duration");
+  }
+  if (const auto signal = ParseSignal(input); Accepted(signal))
+    Require(IsSignal(*signal), "a signal");
+  if (const auto endpoint = ParseEndpoint(input, 1); Accepted(endpoint)) {
+    const auto again = ParseEndpoint(endpoint->ToString(), 2);
+    Require(again.ok() && again->ToString() == endpoint->ToString(), "an address reads back");
+  }
+  Accepted(ParseSize(input));
+}
+
+// Chance never hits on a checksum, so the input is also put inside, and between, sound records.
+void LogFormat(absl::string_view input) {
+  const absl::string_view data = input.substr(0, kMaxRecordData);
+  std::string sound;
+  AppendRecord({.source = 7, .sequence = 1, .data = data}, sound);
+  Require(RecordScanner(sound).Next().value_or(LogRecord()).data == data &&
+              LastRecord(sound).value_or(LogRecord()).data == data,
+          "a record reads back from either end");
+
+  // With room after it, so that no false header is left waiting for its data.
+  const std::string log = absl::StrCat(input, sound, std::string(kMaxRecordSize, '\0'));
+  const LineOptions options{.timestamps = input.size() % 2 == 0, .terminal = input.size() % 3 == 0};
+  LineFormatter formatter("> ", options);
+  std::string shown;
+  bool found = false;
+  RecordScanner scanner(log);
+  while (const std::optional<LogRecord> record = scanner.Next()) {
+    const absl::string_view so_far(log.data(), scanner.offset());
+    Require(LastRecord(so_far).value_or(LogRecord()).data == record->data, "both ways agree");
+    found = record->source == 7 && record->data == data;
+    v1::LogChunk chunk;
+    chunk.set_stream(record->stream);
+    chunk.set_unix_nanos(record->unix_nanos);
+    chunk.set_data(std::string(record->data));
+    formatter.Add(chunk, shown);
+  }
+  formatter.Finish(shown);
+  Require(found, "damage costs no later record");
+  Require(options.terminal || shown.empty() || shown.back() == '\n', "lines end");
+  LastRecord(input);
+}
+
+void Tokens(absl::string_view input) {
+  const absl::StatusOr<Token> token = ParseToken(input);
+  if (!Accepted(token)) return;
+  const absl::StatusOr<Token> again = ParseToken(FormatToken(*token));
+  Require(again.ok() && again->secret == token->secret && again->ca_pem == token->ca_pem,
+          "a token reads back");
+}
+
+constexpr auto kTargets = std::to_array<FuzzTarget>({
+    {"job_file", JobFile},
+    {"hostfile", Hostfile},
+    {"launch_line", PastedLine},
+    {"ranges", Ranges},
+    {"log_format", LogFormat},
+    {"token", Tokens},
+});
+
+}  // namespace
+
+std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+
+}  // namespace muster

@@ -1,0 +1,231 @@
+#include "tests/simulation/controller_node.h"
+
+#include "common/job_spec.h"
+
+namespace muster::simulation {
+
+ControllerNode::ControllerNode(Scheduler& scheduler, Ledger& ledger,
+                               std::function<void(const std::string&)> on_lost)
+    : scheduler_(scheduler), ledger_(ledger), on_lost_(std::move(on_lost)), events_(scheduler) {
+  Start();
+}
+
+void ControllerNode::Crash(absl::Duration downtime) {
+  if (!cluster_) return;
+  scheduler_.Trace("controller crashes for ", absl::FormatDuration(downtime));
+  ledger_.Disturb(scheduler_.now() + downtime);
+  if (writing_ && scheduler_.now() >= disk_failing_until_ && scheduler_.OneIn(2)) Store(*writing_);
+  const bool power_cut = scheduler_.OneIn(2);
+  for (Connection* connection : std::exchange(accepted_, {})) {
+    connection->to_controller.Drop();
+    power_cut ? connection->to_agent.Drop() : connection->to_agent.Close();
+  }
+  events_.End();
+  cluster_.reset();
+  sessions_.clear();
+  writing_.reset();
+  next_ = {};
+  flush_due_ = false;
+  paused_until_ = absl::InfinitePast();
+  alarm_ = absl::InfiniteFuture();
+  events_.After(downtime, [this] { Start(); });
+}
+
+void ControllerNode::Pause(absl::Duration duration) {
+  if (!answering()) return;
+  scheduler_.Trace("controller pauses for ", absl::FormatDuration(duration));
+  paused_until_ = scheduler_.now() + duration;
+  ledger_.Disturb(paused_until_);
+}
+
+void ControllerNode::SpoilDisk(absl::Duration duration, bool failing) {
+  scheduler_.Trace("disk ", failing ? "fails" : "stalls", " for ", absl::FormatDuration(duration));
+  (failing ? disk_failing_until_ : disk_slow_until_) = scheduler_.now() + duration;
+}
+
+void ControllerNode::CrashAndRestore(absl::Duration downtime) {
+  Crash(downtime);
+  scheduler_.Trace("the backup is restored");
+  // Even a stop that it had decided on is forgotten.
+  for (const auto& [id, job] : disk_.jobs) {
+    if (job.state() >= v1::JobStatus::STOPPING) ledger_.Excuse(job.spec().name());
+  }
+  disk_ = backup_;
+  disk_is_backup_ = was_restored_ = true;
+  ledger_.OnRestored();
+}
+
+void ControllerNode::Accept(const std::string& host, Connection& connection,
+                            const absl::Time& cut_until) {
+  accepted_.push_back(&connection);
+  connection.to_controller.Listen(
+      {.blocked_until = [this, &cut_until] { return std::max(cut_until, paused_until_); },
+       .on_message =
+           std::bind_front(&ControllerNode::OnMessage, this, host, std::ref(connection))});
+}
+
+void ControllerNode::Submit(const v1::JobSpec& spec,
+                            std::function<void(std::optional<uint64_t>)> reply) {
+  const absl::StatusOr<uint64_t> id = Change().Submit("ada", spec.name(), spec, scheduler_.now());
+  if (!id.ok()) {
+    reply(std::nullopt);
+    return;
+  }
+  Flush();
+  Commit({}, {.on_stored = [reply, id] { reply(*id); },
+              .on_trouble =
+                  [this, id, name = spec.name()] {
+                    ledger_.Excuse(name);
+                    Change().Cancel(*id, "the controller", /*skip_grace=*/true, scheduler_.now());
+                  }});
+}
+
+void ControllerNode::Cancel(uint64_t job_id, bool skip_grace) {
+  Change().StopStrays(job_id, kDefaultStopGrace);
+  Change().Cancel(job_id, "ada", skip_grace, scheduler_.now());
+}
+
+void ControllerNode::Start() {
+  scheduler_.Trace("controller starts");
+  StoredState state{.last_job_id = disk_.last_job_id, .restored = disk_is_backup_};
+  for (const auto& [name, host] : disk_.hosts) {
+    if (host) state.hosts.push_back(*host);
+  }
+  for (const auto& [id, job] : disk_.jobs) {
+    state.requests.push_back({.user = job.user(), .request_id = job.request_id(), .job_id = id});
+    if (!HasEnded(job.state())) state.active_jobs.push_back(job);
+  }
+  const auto new_id = [this] { return absl::StrCat("attempt", ++attempts_made_); };
+  cluster_ = std::make_unique<Cluster>(
+      Cluster::Settings{.host_timeout = kHostTimeout, .new_attempt_id = new_id}, std::move(state),
+      scheduler_.now());
+  Flush();
+}
+
+void ControllerNode::After(absl::Duration delay, const std::function<void()>& event) {
+  events_.After(delay, [this, event] {
+    answering() ? event() : After(paused_until_ - scheduler_.now(), event);
+  });
+}
+
+void ControllerNode::OnMessage(const std::string& host, Connection& connection,
+                               const std::optional<v1::AgentMessage>& message) {
+  if (message && message->has_hello()) {
+    HangUp(host);
+    sessions_[host] = &connection;
+    scheduler_.Trace("controller greets ", host);
+    Change().OnHello(host, message->hello(), scheduler_.now());
+  } else if (!sessions_.contains(host) || sessions_.at(host) != &connection) {
+    return;
+  } else if (message) {
+    Change().OnMessage(host, *message, scheduler_.now());
+  } else {
+    sessions_.erase(host);
+    Change().OnDisconnected(host, scheduler_.now());
+  }
+  if (!message || !(message->has_hello() || message->has_heartbeat())) return;
+  v1::ControllerMessage pulse;
+  pulse.mutable_pulse();
+  connection.to_agent.Send(pulse, /*may_repeat=*/false);
+}
+
+void ControllerNode::HangUp(const std::string& host) {
+  if (const auto session = sessions_.extract(host)) session.mapped()->to_agent.Close();
+}
+
+Cluster& ControllerNode::Change() {
+  if (!std::exchange(flush_due_, true)) {
+    After(scheduler_.UpTo(absl::Milliseconds(2)), [this] { Flush(); });
+  }
+  return *cluster_;
+}
+
+void ControllerNode::Flush() {
+  flush_due_ = false;
+  Effects effects = cluster_->TakeEffects(scheduler_.now());
+  SetAlarm();
+  for (const auto& [name, host] : effects.changes.hosts) {
+    if (!host || !host->lost()) continue;
+    on_lost_(name);
+    HangUp(name);
+  }
+  std::vector<std::pair<Connection*, v1::ControllerMessage>> held;
+  for (const HostOrder& order : effects.orders) {
+    const auto session = sessions_.find(order.host);
+    if (session == sessions_.end()) continue;
+    v1::ControllerMessage message;
+    *message.mutable_order() = order.order;
+    if (order.waits_for_store()) {
+      held.emplace_back(session->second, std::move(message));
+    } else {
+      session->second->to_agent.Send(message, /*may_repeat=*/true);
+    }
+  }
+  std::vector<uint64_t> ended;
+  for (const auto& [id, job] : effects.changes.jobs) {
+    scheduler_.Trace("job ", id, " (", job.spec().name(), ") is ",
+                     v1::JobStatus::State_Name(job.state()), " ", job.cause().message());
+    if (!HasEnded(job.state())) continue;
+    ledger_.OnJobEnded(job);
+    ended.push_back(id);
+  }
+  if (effects.changes.empty() && held.empty()) return;
+  Commit(std::move(effects.changes), {.on_stored = [this, held, ended] {
+           for (const auto& [connection, message] : held) {
+             connection->to_agent.Send(message, /*may_repeat=*/true);
+           }
+           for (const uint64_t id : ended) cluster_->Evict(id);
+         }});
+}
+
+void ControllerNode::SetAlarm() {
+  const absl::Time deadline = cluster_->NextDeadline();
+  if (deadline >= alarm_) return;
+  alarm_ = deadline;
+  After(deadline - scheduler_.now(), [this, deadline] {
+    if (alarm_ != deadline) return;
+    alarm_ = absl::InfiniteFuture();
+    Change().OnTime(scheduler_.now());
+  });
+}
+
+void ControllerNode::Commit(Changes changes, Waiter waiter) {
+  next_.changes.push_back(std::move(changes));
+  next_.waiters.push_back(std::move(waiter));
+  if (!writing_) WriteNext();
+}
+
+void ControllerNode::WriteNext() {
+  writing_ = std::exchange(next_, {});
+  const absl::Duration stall = std::max(disk_slow_until_ - scheduler_.now(), absl::ZeroDuration());
+  After(stall + scheduler_.UpTo(absl::Milliseconds(200)), [this] { OnWritten(); });
+}
+
+void ControllerNode::OnWritten() {
+  Group group = std::exchange(writing_, std::nullopt).value_or(Group());
+  const bool failed = scheduler_.now() < disk_failing_until_;
+  Change().SetTrouble(failed ? "the disk is full" : "");
+  if (failed) {
+    for (Waiter& waiter : group.waiters) {
+      if (waiter.on_trouble) std::exchange(waiter.on_trouble, nullptr)();
+    }
+    writing_ = std::move(group);
+    After(absl::Seconds(1), [this] { OnWritten(); });
+    return;
+  }
+  Store(group);
+  for (const Waiter& waiter : group.waiters) waiter.on_stored();
+  if (!next_.waiters.empty()) WriteNext();
+}
+
+void ControllerNode::Store(const Group& group) {
+  for (const Changes& changes : group.changes) {
+    for (const auto& [id, job] : changes.jobs) disk_.jobs[id] = job;
+    for (const auto& [name, host] : changes.hosts) disk_.hosts[name] = host;
+    if (changes.last_job_id == 0) continue;
+    disk_.last_job_id = changes.last_job_id;
+    disk_is_backup_ = false;
+  }
+}
+
+}  // namespace muster::simulation

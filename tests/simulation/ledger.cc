@@ -1,0 +1,109 @@
+#include "tests/simulation/ledger.h"
+
+#include <algorithm>
+
+#include "common/job_spec.h"
+
+namespace muster::simulation {
+namespace {
+
+// The longest grace, and time to reconnect.
+constexpr absl::Duration kTeardownLimit = absl::Seconds(50);
+
+}  // namespace
+
+void Ledger::Break(const std::string& attempt_id) {
+  AttemptTruth& attempt = attempts.at(attempt_id);
+  attempt.broken_at = std::min(attempt.broken_at, scheduler_.now());
+  Excuse(attempt.job_name);
+}
+
+void Ledger::OnRestored() {
+  restored_ = true;
+  acknowledged_.clear();
+}
+
+void Ledger::OnAcknowledged(const std::string& job_name, uint64_t id) {
+  Require(acknowledged_.try_emplace(id, job_name).first->second == job_name,
+          "5: a job id is never reused", job_name);
+  const auto is_twin = [&](const auto& other) {
+    return other.second == job_name && other.first != id;
+  };
+  Require(std::ranges::none_of(acknowledged_, is_twin), "5: a repeated submit makes one job",
+          job_name);
+}
+
+void Ledger::OnRanksStarting(const std::string& attempt_id, const std::string& host) {
+  AttemptTruth& attempt = attempts.at(attempt_id);
+  Require(attempt.prepared.size() == attempt.host_count,
+          "1: no rank starts until every host has prepared", attempt_id);
+  Require(attempt.started.insert(host).second, "4: an attempt never starts twice on a host",
+          attempt_id);
+  const auto started = std::ranges::count_if(attempts, [&](const auto& other) {
+    return other.second.job_name == attempt.job_name && !other.second.started.empty();
+  });
+  Require(restored_ || started == 1, "4: a job runs once", attempt.job_name);
+}
+
+void Ledger::OnRanksStopping(const std::string& attempt_id) {
+  Require(excused_.contains(attempts.at(attempt_id).job_name),
+          "6: a daemon's troubles do not disturb a running rank", attempt_id);
+}
+
+void Ledger::OnJobEnded(const v1::JobRecord& job) {
+  const std::string& name = job.spec().name();
+  const bool succeeded = job.state() == v1::JobStatus::SUCCEEDED;
+  Require(succeeded || job.restored() || excused_.contains(name),
+          "6: a job fails only for a reason", name);
+  if (job.attempts().empty()) return;
+  const v1::AttemptRecord& record = *job.attempts().rbegin();
+  const AttemptTruth truth =
+      attempts.contains(record.id()) ? attempts.at(record.id()) : AttemptTruth();
+  Require(!succeeded || (truth.world_size > 0 && truth.succeeded_ranks == truth.world_size),
+          "3: a job succeeds only if every rank did", name);
+  for (const v1::Share& share : record.shares()) {
+    const std::string& host = share.host().name();
+    if (share.abandoned()) continue;
+    Require(!truth.gpus_held.contains(host), "3: a job is over only when its processes are gone",
+            name);
+    Require(!truth.started.contains(host) || truth.output_delivered.contains(host),
+            "7: output arrives, or the gap is marked", name);
+  }
+}
+
+void Ledger::OnDiscarded(const std::string& attempt_id, const Changes& disk) {
+  for (const auto& [id, job] : disk.jobs) {
+    if (restored_ || HasEnded(job.state()) || job.attempts().empty()) continue;
+    const v1::AttemptRecord& attempt = *job.attempts().rbegin();
+    Require(attempt.id() != attempt_id, "3: a host keeps an attempt until its end is stored",
+            attempt_id);
+  }
+}
+
+void Ledger::Check(const Changes& disk) {
+  std::vector<std::pair<absl::string_view, absl::string_view>> held;
+  for (const auto& [id, attempt] : attempts) {
+    for (const auto& [host, gpus] : attempt.gpus_held) {
+      for (const std::string& gpu : gpus) held.emplace_back(host, gpu);
+    }
+    Require(attempt.running_ranks == 0 ||
+                scheduler_.now() < std::max(attempt.broken_at, calm_from_) + kTeardownLimit,
+            "2: when a rank fails, every process of the job ends", id);
+  }
+  std::ranges::sort(held);
+  const auto shared = std::ranges::adjacent_find(held);
+  if (shared != held.end()) Require(false, "4: a GPU never belongs to two jobs", shared->first);
+  for (const auto& [id, name] : acknowledged_) {
+    const auto job = disk.jobs.find(id);
+    Require(job != disk.jobs.end() && job->second.spec().name() == name,
+            "5: an acknowledged submit survives power loss", name);
+  }
+}
+
+void Ledger::Require(bool holds, absl::string_view promise, absl::string_view subject) {
+  if (holds || !violation_.empty()) return;
+  violation_ = absl::StrCat(promise, " (", subject, ")");
+  scheduler_.Trace("BROKEN ", violation_);
+}
+
+}  // namespace muster::simulation

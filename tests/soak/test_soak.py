@@ -1,0 +1,149 @@
+"""A thousand short jobs, while daemons are killed and hosts are cut off at random."""
+
+import itertools
+import os
+import random
+import statistics
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness.processes import memory_mib
+from harness.waiting import wait_for
+
+JOBS = int(os.environ.get("MUSTER_SOAK_JOBS", "1000"))
+HOSTS = ["a", "b", "c", "d"]
+HOST_TIMEOUT = 4
+LINES = 200
+# Each rank leaves an orphan, and a file that says how many lines it had begun and had finished.
+WORKER = f"""
+(setsid sleep 600 &)
+echo $RANK >>started-$NAME
+seq {LINES}
+touch wrote-$NAME-$RANK
+sleep 0.$((RANDOM % 3))
+[ $RANK != $FAILING ] || exit 9
+[ $FAILING = none ] || sleep 600
+"""
+
+
+class Storm(threading.Thread):
+    """So that a leak shows, it never kills c or d, nor the controller in the second half."""
+
+    def __init__(self, cluster, seed):
+        super().__init__()
+        self.cluster = cluster
+        self.random = random.Random(seed)
+        self.spare_controller = False
+        self.over = threading.Event()
+        self.counts = Counter()
+
+    def run(self):
+        while not self.over.wait(self.random.uniform(0.2, 2)):
+            kind = self.random.choice(
+                ["agent"] * 4 + ["controller"] * 3 + ["cut"] * 2 + ["long cut"]
+            )
+            if kind == "controller" and self.spare_controller:
+                continue
+            self.counts[kind] += 1
+            if "cut" in kind:
+                host = self.random.choice(HOSTS)
+                self.cluster.network.cut(host)
+                time.sleep(HOST_TIMEOUT * (1.5 if kind == "long cut" else self.random.random() / 3))
+                self.cluster.network.heal(host)
+                continue
+            agent = self.cluster.agents[self.random.choice(HOSTS[:2])]
+            daemon = agent if kind == "agent" else self.cluster.controller
+            daemon.stop()
+            time.sleep(self.random.random() / 2)
+            daemon.start(wait=kind == "controller")
+
+
+def run_job(ctl, number):
+    """Returns its id, and what `ctl run` did."""
+    dice = random.Random(number)
+    hosts, failing = dice.randint(1, 3), dice.choice(["none", "none", "0"])
+    changes = ["--set", f"hosts={hosts}", "--env", f"NAME={number}", "--env", f"FAILING={failing}"]
+    # One that starts while the controller is down gives up at once, having submitted nothing.
+    while "cannot reach" in (done := ctl("run", "job.yaml", *changes, status=None)).stderr:
+        time.sleep(0.1)
+    lost = "stopped answering" in done.stderr or "No word from" in done.stderr
+    assert done.returncode == (0 if failing == "none" else 9) or lost, done.stderr
+    return {
+        "number": number,
+        "id": done.stderr.split(" submitted")[0].split()[-1],
+        "done": done,
+        "lost": lost,
+    }
+
+
+def check_output(ctl, job):
+    started = ctl.work / f"started-{job['number']}"
+    ranks = started.read_text().split() if started.exists() else []
+    assert len(ranks) == len(set(ranks))
+    # What a host wrote while it was cut off arrives after the job's end.
+    output = ctl("logs", job["id"]).stdout
+    assert job["lost"] or sorted(output.splitlines()) == sorted(job["done"].stdout.splitlines())
+    assert "were lost here" not in output
+    for rank in ranks:
+        lines = [line.split()[-1] for line in output.splitlines() if f"[rank {rank}]" in line]
+        assert lines == [str(i + 1) for i in range(len(lines))], job
+        assert len(lines) == LINES or not (ctl.work / f"wrote-{job['number']}-{rank}").exists(), job
+
+
+def footprint(daemon):
+    pid = daemon.process.pid
+    return memory_mib(pid, "RssAnon"), len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+def test_no_job_or_line_is_lost_and_nothing_is_left_or_leaks(make_cluster, network):
+    cluster = make_cluster(network=network, flags=["--host-timeout", f"{HOST_TIMEOUT}s"])
+    ctl = cluster.add_hosts(*HOSTS, gpus=4).ctl
+    ctl.limit = 300
+    ctl.job_file(WORKER, gpus=2)
+    seed = int(os.environ.get("MUSTER_SOAK_SEED", random.randrange(10**6)))
+    print(f"\nseed {seed}")
+    storm = Storm(cluster, seed)
+    watched = {
+        "controller": cluster.controller,
+        "agent c": cluster.agents["c"],
+        "agent d": cluster.agents["d"],
+    }
+    samples = {name: [] for name in watched}
+    jobs = []
+    storm.start()
+    try:
+        with ThreadPoolExecutor(6) as users:
+            for job in users.map(run_job, itertools.repeat(ctl), range(JOBS)):
+                jobs.append(job)
+                storm.spare_controller = len(jobs) > JOBS // 2
+                for name, daemon in watched.items():
+                    if len(jobs) > JOBS * (0.6 if name == "controller" else 0.2):
+                        samples[name].append(footprint(daemon))
+    finally:
+        storm.over.set()
+        storm.join()
+
+    for host in HOSTS:
+        ctl.wait_for_host(host, "READY")
+    wait_for(lambda: not list(cluster.folder.glob("*/attempts/*")))
+    assert cluster.job_processes() == cluster.keepers() == []
+    assert all(gpu["free"] for host in ctl.hosts().values() for gpu in host["gpus"])
+    assert len({job["id"] for job in jobs}) == JOBS
+    assert len(ctl("jobs", "--all").stdout.splitlines()) == 1 + JOBS
+    for job in jobs:
+        check_output(ctl, job)
+
+    exits = Counter(job["done"].returncode for job in jobs)
+    print(f"faults {dict(storm.counts)}; exits {dict(exits)}")
+    for name, series in samples.items():
+        quarter = len(series) // 4
+        early, late = (
+            [statistics.median(values) for values in zip(*part, strict=True)]
+            for part in (series[:quarter], series[-quarter:])
+        )
+        print(f"{name}: MiB {early[0]:.1f} to {late[0]:.1f}, descriptors {early[1]} to {late[1]}")
+        assert late[0] < early[0] + 3
+        assert late[1] < early[1] + 10

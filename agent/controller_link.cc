@@ -14,6 +14,7 @@ namespace {
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(1);
 constexpr absl::Duration kWelcomeLimit = absl::Seconds(15);
+constexpr size_t kMostGpuEvents = 100;
 
 }  // namespace
 
@@ -52,6 +53,9 @@ void ControllerLink::Dial() {
 void ControllerLink::Send(v1::AgentMessage message) {
   if (message.has_busy()) busy_ = message.busy();
   if (message.has_condition()) condition_ = message.condition();
+  if (message.has_gpu_event() && gpu_events_.size() < kMostGpuEvents) {
+    gpu_events_.push_back(message.gpu_event());
+  }
   *message.mutable_time() = ToProto(absl::Now());
   // What comes before the hello is older than the reports in it.
   if (stream_ && said_hello_) stream_->Write(message);
@@ -68,6 +72,8 @@ void ControllerLink::SayHello(const ControlStream& stream,
   hello.mutable_attempts()->Assign(reports.begin(), reports.end());
   *hello.mutable_busy() = busy_;
   *hello.mutable_condition() = condition_;
+  hello.mutable_gpu_events()->Assign(gpu_events_.begin(), gpu_events_.end());
+  gpu_events_when_asked_ = gpu_events_.size();
   said_hello_ = true;
   last_asked_ = absl::Now();
   Send(message);
@@ -85,6 +91,7 @@ void ControllerLink::OnPulse(const v1::Pulse& pulse) {
   heartbeat_interval_ = std::max(FromProto(pulse.heartbeat_interval()), absl::Milliseconds(10));
   silence_.Cancel();
   heartbeat_.After(heartbeat_interval_);
+  for (; gpu_events_when_asked_ > 0; --gpu_events_when_asked_) gpu_events_.pop_front();
 
   const absl::Duration round_trip = absl::Now() - last_asked_;
   if (absl::AbsDuration(round_trip) < kLeastClockOffset) {
@@ -103,6 +110,7 @@ void ControllerLink::OnPulse(const v1::Pulse& pulse) {
 void ControllerLink::Beat() {
   v1::AgentMessage message;
   message.mutable_heartbeat();
+  gpu_events_when_asked_ = gpu_events_.size();
   last_asked_ = absl::Now();
   Send(message);
   // Give up well before the controller does: after a short partition a new connection gets through

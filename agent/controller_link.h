@@ -2,6 +2,7 @@
 // Its loop never touches a disk, so a slow one cannot make the host look lost.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -55,6 +56,9 @@ class ControllerLink {
   std::optional<rpc::Stream<v1::JoinReply, v1::JoinRequest>> joining_;
   v1::BusyGpus busy_;
   v1::Condition condition_;
+  // Sent, or yet to be, since the controller last answered a heartbeat.
+  std::deque<v1::GpuEvent> gpu_events_;
+  size_t gpu_events_when_asked_ = 0;
   bool said_hello_ = false;
   bool welcomed_ = false;
   absl::Duration heartbeat_interval_;

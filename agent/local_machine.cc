@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 
 #include "agent/interfaces.h"
@@ -128,6 +129,22 @@ absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
   AddVariable(*plan.mutable_base_env(), kMarkVariable, MarkOf(attempt_id));
   AddVariable(*plan.mutable_env(), kMarkVariable, MarkOf(attempt_id));
   plan.set_spool_limit_bytes(settings_.spool_limit_bytes);
+  // A notice of this very host's trouble must get out.
+  if (assignment.spec().has_notice()) return plan;
+  if (assignment.spec().launcher() != "paddle") {
+    plan.set_dump_prefix(absl::StrCat(settings_.temporary_folder, "/muster-job",
+                                      assignment.job_id(), "-attempt", assignment.attempt_number(),
+                                      "-"));
+  }
+  if (!settings_.health_check.command().empty()) {
+    v1::HealthCheck& check = *plan.mutable_health_check() = settings_.health_check;
+    AddVariable(*check.mutable_env(), "PATH", kHostPath);
+    AddVariable(*check.mutable_env(), "MUSTER_HOST", settings_.host_name);
+    AddVariable(*check.mutable_env(), "MUSTER_JOB_ID", assignment.job_id());
+    AddVariable(*check.mutable_env(), "MUSTER_GPU_IDS",
+                absl::StrJoin(assignment.host().gpu_ids(), ","));
+    AddVariable(*check.mutable_env(), kMarkVariable, MarkOf(attempt_id));
+  }
   return plan;
 }
 
@@ -175,6 +192,12 @@ void LocalMachine::OnKeeperMessage(const std::string& attempt_id, const std::str
   v1::KeeperMessage message;
   if (!message.ParseFromString(bytes)) return;
   if (message.has_report()) attempts_.OnKeeperReport(attempt_id, message.report());
+  if (message.has_inspection()) {
+    v1::AgentMessage answer;
+    *answer.mutable_inspection() = message.inspection();
+    answer.mutable_inspection()->set_attempt_id(attempt_id);
+    TellController(answer);
+  }
   if (message.output()) shipper_.OnOutput(attempt_id);
 }
 

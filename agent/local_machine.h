@@ -24,6 +24,9 @@ struct MachineSettings {
   std::string keeper_program;
   bool allow_root = false;
   uint64_t spool_limit_bytes = 0;
+  std::string temporary_folder;
+  // With no variables.
+  v1::HealthCheck health_check;
 };
 
 // Use it only on its loop.

@@ -9,6 +9,7 @@
 #include "agent/controller_link.h"
 #include "agent/devices/busy_monitor.h"
 #include "agent/devices/discovery.h"
+#include "agent/devices/gpu_events.h"
 #include "agent/disk_monitor.h"
 #include "agent/local_machine.h"
 #include "agent/log_shipper.h"
@@ -21,6 +22,7 @@
 #include "common/procfs.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/times.h"
 #include "common/version.h"
 
 namespace muster {
@@ -50,6 +52,7 @@ v1::HostInfo DescribeHost(const AgentSettings& settings, const Nvml& nvml) {
   info.set_address(settings.address);
   if (geteuid() != 0) info.set_only_user(CurrentUserName());
   info.set_allow_root(settings.allow_root);
+  info.mutable_labels()->insert(settings.labels.begin(), settings.labels.end());
   info.set_boot_id(BootId());
   info.set_state_folder(AbsolutePath(settings.state_folder));
   return info;
@@ -77,6 +80,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                                 .join_token = token,
                                 .host_secret = secret};
   LogShipper shipper(access, settings.keep_for);
+  v1::HealthCheck health_check;
+  health_check.set_command(settings.health_check);
+  *health_check.mutable_timeout() = ToProto(settings.health_timeout);
   EventLoop machine_loop;
   std::optional<ControllerLink> link;
   LocalMachine machine(machine_loop,
@@ -84,7 +90,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                         .host_name = name,
                         .keeper_program = keeper_program,
                         .allow_root = settings.allow_root,
-                        .spool_limit_bytes = settings.spool_limit_bytes},
+                        .spool_limit_bytes = settings.spool_limit_bytes,
+                        .temporary_folder = TemporaryFolder(),
+                        .health_check = health_check},
                        shipper, [&](const v1::AgentMessage& message) {
                          link_loop.Post([&, message] { link->Send(message); });
                        });
@@ -101,6 +109,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
   BusyMonitor monitor(machine_loop, nvml, info, machine.attempts(), machine);
   const DiskMonitor disk_monitor(machine_loop, folder, machine);
+  WatchGpuEvents(nvml, info, [&](const v1::AgentMessage& message) {
+    link_loop.Post([&, message] { link->Send(message); });
+  });
   machine_loop.RunInBackground();
   link->Dial();
   // Not waiting for the controller, or the host's boot would.

@@ -2,6 +2,7 @@
 
 #include "common/flags.h"
 #include "common/job_spec.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "common/times.h"
 
@@ -17,6 +18,16 @@ absl::Status AddDevices(const std::string& list, AgentSettings& settings) {
   v1::GpuRequest gpus;
   gpus.mutable_ids()->mutable_ids()->Assign(devices.begin(), devices.end());
   return CheckGpuRequest(gpus);
+}
+
+absl::Status AddLabel(const std::string& text, AgentSettings& settings) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) return Invalid(Quoted(text), " is not KEY=VALUE");
+  const std::string key = text.substr(0, equals);
+  if (!settings.labels.emplace(key, text.substr(equals + 1)).second) {
+    return Invalid(Quoted(key), " is given twice");
+  }
+  return CheckLabel(key, settings.labels.at(key));
 }
 
 }  // namespace
@@ -44,6 +55,13 @@ std::optional<int> ParseAgentFlags(const std::vector<std::string>& arguments,
   flags.AddRepeated(
       "--devices", "IDS", [&](const std::string& list) { return AddDevices(list, settings); },
       "This host's GPUs, such as 0,1,2,3 or none (default: those found)");
+  flags.AddRepeated(
+      "--label", "KEY=VALUE", [&](const std::string& text) { return AddLabel(text, settings); },
+      "Something that jobs can choose this host by");
+  flags.Add("--health-check", "COMMAND", Into(settings.health_check),
+            "Run by bash before each attempt. If it fails, the host is drained");
+  flags.Add("--health-timeout", "DURATION", Into(settings.health_timeout, ParsePeriod),
+            "How long that may take (default: 2m)");
   flags.AddSwitch("--allow-root", settings.allow_root, "Run jobs that root submits");
   flags.Add("--spool-limit", "SIZE", Into(settings.spool_limit_bytes, ParseSize),
             "Most unsent output to keep for one job (default: 1GiB)");

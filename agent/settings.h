@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ struct AgentSettings {
   std::string address;
   // Unset to have them discovered.
   std::optional<std::vector<std::string>> devices;
+  std::map<std::string, std::string> labels;
+  std::string health_check;
+  absl::Duration health_timeout = absl::Minutes(2);
   bool allow_root = false;
   uint64_t spool_limit_bytes = uint64_t{1} << 30;
   absl::Duration keep_for = absl::Hours(7 * 24);

@@ -7,7 +7,7 @@ muster_library(common_base
   USES proto)
 
 muster_library(common
-  SOURCES account.cc client_config.cc daemon.cc flags.cc host_ranges.cc job_spec.cc logging.cc
+  SOURCES account.cc client_config.cc daemon.cc flags.cc host_ranges.cc job_spec.cc json.cc logging.cc
     plan.cc plan_steps.cc plan_variables.cc start_program.cc text_file.cc token.cc yaml.cc
   USES common_base deps::crypto deps::yaml)
 

@@ -79,6 +79,12 @@ std::string AbsolutePath(const std::string& path, const std::string& base) {
   return joined;
 }
 
+std::string TemporaryFolder() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  return error ? "/tmp" : AbsolutePath(folder);
+}
+
 absl::StatusOr<std::string> SiblingProgram(absl::string_view name) {
   std::error_code ignored;  // Then the access check fails.
   std::string path = fs::read_symlink("/proc/self/exe", ignored).parent_path() / std::string(name);

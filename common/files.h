@@ -35,6 +35,9 @@ std::string ParentFolder(const std::string& path);
 // Resolves `path` from `base`, itself resolved from the current folder. Links are not followed.
 std::string AbsolutePath(const std::string& path, const std::string& base = ".");
 
+// $TMPDIR, else /tmp.
+std::string TemporaryFolder();
+
 // The path of another of Muster's programs, which are installed side by side.
 absl::StatusOr<std::string> SiblingProgram(absl::string_view name);
 

@@ -51,9 +51,32 @@ absl::Status CheckPreparation(const v1::JobSpec& spec) {
   return Annotate(CheckWord(spec.launch().prepare() + spec.launch().program()), "command");
 }
 
+absl::Status CheckChoiceOfHosts(const v1::JobSpec& spec) {
+  RETURN_IF_ERROR(Annotate(CheckHosts(spec), "hosts"));
+  for (const auto& [key, value] : spec.labels()) {
+    RETURN_IF_ERROR(Annotate(CheckLabel(key, value), "labels"));
+  }
+  if (std::cmp_greater(spec.exclude_size(), kMaxHosts)) {
+    return Invalid("exclude: more than the limit of 16,384 hosts");
+  }
+  for (const std::string& name : spec.exclude()) {
+    RETURN_IF_ERROR(Annotate(CheckHostName(name), "exclude"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRecovery(const v1::JobSpec& spec) {
+  if (spec.has_notice()) return Invalid("only the controller may set 'notice'");
+  if (spec.restarts() > kMaxRestarts) return Invalid("restarts: more than the limit of 1,000");
+  if (spec.has_hang_timeout() && FromProto(spec.hang_timeout()) < absl::Seconds(1)) {
+    return Invalid("hang_timeout: it must be at least 1s");
+  }
+  return spec.has_notify() ? Annotate(CheckCommand(spec.notify()), "notify") : absl::OkStatus();
+}
+
 absl::Status CheckDurations(const v1::JobSpec& spec) {
-  for (const auto* duration :
-       {&spec.stop_grace(), &spec.failure_grace(), &spec.prepare_timeout(), &spec.timeout()}) {
+  for (const auto* duration : {&spec.stop_grace(), &spec.failure_grace(), &spec.prepare_timeout(),
+                               &spec.timeout(), &spec.hang_timeout()}) {
     if (FromProto(*duration) < absl::ZeroDuration() || FromProto(*duration) > kLongestDuration) {
       return Invalid("a duration must be from 0 to 3650d");
     }
@@ -108,6 +131,13 @@ absl::Status CheckDeviceId(const std::string& id) {
   return Invalid(Quoted(id), " is not a GPU's number");
 }
 
+absl::Status CheckLabel(const std::string& key, const std::string& value) {
+  if (!CheckHostName(key).ok()) {
+    return Invalid(Quoted(key), " is not a label's key; use letters, digits, dots and dashes");
+  }
+  return Annotate(CheckJobName(value), key);
+}
+
 absl::Status CheckLauncher(const std::string& name) {
   if (name.empty() || name == "torch" || name == "paddle" || name == "host")
     return absl::OkStatus();
@@ -134,7 +164,7 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec) {
   }
   RETURN_IF_ERROR(Annotate(CheckJobName(spec.name()), "name"));
   RETURN_IF_ERROR(Annotate(CheckCommand(spec.command()), "command"));
-  RETURN_IF_ERROR(Annotate(CheckHosts(spec), "hosts"));
+  RETURN_IF_ERROR(CheckChoiceOfHosts(spec));
   RETURN_IF_ERROR(Annotate(CheckGpuRequest(spec.gpus()), "gpus"));
   RETURN_IF_ERROR(Annotate(CheckRanks(spec), "ranks_per_host"));
   RETURN_IF_ERROR(Annotate(CheckLauncher(spec.launcher()), "launcher"));
@@ -149,6 +179,7 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec) {
   }
   if (spec.master_port() > UINT16_MAX) return Invalid("master_port: it must be at most 65535");
   if (!IsSignal(spec.stop_signal())) return Invalid("stop_signal: there is no such signal");
+  RETURN_IF_ERROR(CheckRecovery(spec));
   return CheckDurations(spec);
 }
 

@@ -14,6 +14,7 @@ namespace muster {
 
 inline constexpr uint32_t kMaxHosts = 16'384;
 inline constexpr uint32_t kMaxRanksPerHost = 1'024;
+inline constexpr uint32_t kMaxRestarts = 1'000;
 
 inline constexpr absl::Duration kDefaultStopGrace = absl::Seconds(30);
 inline constexpr absl::Duration kDefaultFailureGrace = absl::Seconds(5);
@@ -24,6 +25,7 @@ absl::Status CheckCommand(const v1::Command& command);
 absl::Status CheckVariable(const v1::Variable& variable);
 absl::Status CheckGpuRequest(const v1::GpuRequest& gpus);
 absl::Status CheckDeviceId(const std::string& id);
+absl::Status CheckLabel(const std::string& key, const std::string& value);
 absl::Status CheckLauncher(const std::string& name);
 absl::Status CheckHosts(const v1::JobSpec& spec);
 

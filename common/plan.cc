@@ -15,8 +15,6 @@
 namespace muster {
 namespace {
 
-constexpr char kHostPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 Variables BaseVariables(const v1::JobSpec& spec, const v1::Plan& plan) {
   Variables env;
   AddVariable(env, "HOME", plan.account().home());
@@ -53,7 +51,10 @@ std::string OpeningNote(const v1::Assignment& assignment, absl::Time now) {
   const std::string command =
       spec.launch().typed().empty() ? CommandText(spec.command()) : spec.launch().typed();
   return absl::StrCat(
-      "job ", assignment.job_id(), " on ", host.name(), " at ",
+      "job ", assignment.job_id(),
+      assignment.attempt_number() > 1 ? absl::StrCat(", attempt ", assignment.attempt_number(), ",")
+                                      : "",
+      " on ", host.name(), " at ",
       absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", now, absl::LocalTimeZone()),
       host.rank_count() == 1 ? ", rank " : absl::StrCat(", ranks ", host.first_rank(), "-"), last,
       host.gpu_ids().empty() ? ", no GPUs" : ", GPUs " + absl::StrJoin(host.gpu_ids(), ","), ": ",
@@ -71,6 +72,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   plan.set_workdir(ExpandHome(spec.workdir(), account.home()));
   plan.set_stop_signal(spec.stop_signal());
   *plan.mutable_failure_grace() = spec.failure_grace();
+  plan.set_input(spec.notice().input());
   plan.add_notes(OpeningNote(assignment, now));
 
   const Variables musters = MusterVariables(assignment);

@@ -8,6 +8,8 @@
 
 namespace muster {
 
+inline constexpr char kHostPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, absl::Time now);
 
 }  // namespace muster

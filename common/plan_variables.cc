@@ -36,7 +36,7 @@ void AddTorchVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   AddVariable(env, "ROLE_NAME", "default");
   AddVariable(env, "TORCHELASTIC_RUN_ID", assignment.job_id());
   AddVariable(env, "TORCHELASTIC_RESTART_COUNT", assignment.attempt_number() - 1);
-  AddVariable(env, "TORCHELASTIC_MAX_RESTARTS", 0);
+  AddVariable(env, "TORCHELASTIC_MAX_RESTARTS", assignment.spec().restarts());
   // There is no torchrun to serve the store, so rank 0 must.
   AddVariable(env, "TORCHELASTIC_USE_AGENT_STORE", "False");
   AddVariable(*plan.mutable_default_env(), "TORCH_NCCL_ASYNC_ERROR_HANDLING", 1);
@@ -111,8 +111,10 @@ const char* VisibleDevicesVariable(v1::Vendor vendor) {
 Variables MusterVariables(const v1::Assignment& assignment) {
   const v1::JobHost& host = assignment.host();
   Variables env;
-  AddVariable(env, "MUSTER_JOB_ID", assignment.job_id());
-  AddVariable(env, "MUSTER_ATTEMPT", assignment.attempt_number());
+  const v1::Notice& notice = assignment.spec().notice();
+  const bool notifies = assignment.spec().has_notice();
+  AddVariable(env, "MUSTER_JOB_ID", notifies ? notice.job_id() : assignment.job_id());
+  AddVariable(env, "MUSTER_ATTEMPT", notifies ? notice.attempt() : assignment.attempt_number());
   AddVariable(env, "MUSTER_HOST", host.name());
   AddVariable(env, "MUSTER_MACHINE_RANK", host.machine_rank());
   AddVariable(env, "MUSTER_NUM_MACHINES", assignment.host_count());
@@ -136,7 +138,11 @@ Variables MusterVariables(const v1::Assignment& assignment) {
 
 void AddLauncherVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   plan.mutable_unset()->Assign(kStale.begin(), kStale.end());
+  // So that a native crash shows where Python was.
+  AddVariable(*plan.mutable_default_env(), "PYTHONFAULTHANDLER", 1);
   const std::string& launcher = assignment.spec().launcher();
+  if (launcher != "paddle")
+    AddVariable(*plan.mutable_default_env(), "TORCH_NCCL_DUMP_ON_TIMEOUT", 1);
   if (launcher == "host") {
     AddHostVariables(assignment, plan);
     return;

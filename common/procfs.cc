@@ -21,6 +21,7 @@ ProcessStat ReadProcessStat(pid_t pid) {
   ProcessStat stat;
   const bool whole =
       absl::SimpleAtoi(field(4), &stat.parent) && absl::SimpleAtoi(field(34), &stat.caught_signals);
+  if (whole && !field(3).empty()) stat.state = field(3)[0];
   return whole ? stat : ProcessStat();
 }
 

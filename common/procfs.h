@@ -10,6 +10,8 @@ namespace muster {
 
 // All zero for a process that is not there.
 struct ProcessStat {
+  // R, S, D, T and so on.
+  char state = 0;
   pid_t parent = 0;
   // Bit N-1 is set if signal N has a handler.
   uint64_t caught_signals = 0;

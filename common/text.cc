@@ -145,4 +145,9 @@ std::vector<std::string> SplitList(absl::string_view text) {
   return absl::StrSplit(text, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty());
 }
 
+std::string NameRanks(const std::vector<uint32_t>& ranks) {
+  if (ranks.size() > 4) return Count(ranks.size(), "rank");
+  return (ranks.size() == 1 ? "rank " : "ranks ") + FormatRanges(ranks);
+}
+
 }  // namespace muster

@@ -32,6 +32,9 @@ std::string ListSome(const std::vector<std::string>& items, size_t most = 8);
 // "0-3,8" for sorted numbers.
 std::string FormatRanges(const std::vector<uint32_t>& numbers);
 
+// "rank 7", "ranks 0-3,8" or, for many, "31 ranks".
+std::string NameRanks(const std::vector<uint32_t>& ranks);
+
 // The candidate that `word` is most likely a misspelling of, or "".
 std::string Closest(absl::string_view word, const std::vector<std::string>& candidates);
 

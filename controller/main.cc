@@ -17,6 +17,7 @@
 #include "controller/service/host_service.h"
 #include "controller/service/job_service.h"
 #include "controller/service/log_service.h"
+#include "controller/service/stack_service.h"
 #include "controller/service/token_service.h"
 #include "controller/settings.h"
 
@@ -42,9 +43,10 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   for (const v1::CredentialRecord& record : tokens.ToRecords()) credentials.Add(record);
   const Gate gate(server, credentials);
   Journal journal(loop, std::move(database));
-  Coordinator coordinator(loop, journal, settings.host_timeout, std::move(stored));
+  Coordinator coordinator(loop, journal, settings, std::move(stored));
   AgentService agent_service(gate, loop, coordinator, credentials);
   JobService job_service(gate, loop, coordinator);
+  StackService stack_service(gate, loop, coordinator);
   Retention retention(loop, coordinator, folder + "/logs", settings.retention);
   LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
   RouteHostService(gate, loop, coordinator, credentials);

@@ -43,6 +43,8 @@ std::optional<int> ParseControllerFlags(const std::vector<std::string>& argument
             "Where agents and ctl connect, such as 0.0.0.0:7470 (required)");
   flags.Add("--host-timeout", "DURATION", Into(settings.host_timeout, ParsePeriod),
             "How long a host may be silent before its jobs end (default: 10s)");
+  flags.Add("--hang-warning", "DURATION", Into(settings.hang_warning, ParsePeriod),
+            "How long all of a job's ranks may be silent before a warning (default: 10m)");
   AddRetentionFlags(flags, settings.retention);
   bool backing_up = false;
   flags.Add(

@@ -21,6 +21,7 @@ struct ControllerSettings {
   std::string state_folder;
   Endpoint listen;
   absl::Duration host_timeout = absl::Seconds(10);
+  absl::Duration hang_warning = absl::Minutes(10);
   RetentionSettings retention;
   std::string backup_folder;
 };

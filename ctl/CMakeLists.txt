@@ -11,7 +11,9 @@ muster_library(ctl_parts
   USES common_rpc)
 
 muster_program(ctl
-  SOURCES main.cc commands/cancel.cc commands/check.cc commands/down.cc commands/hosts.cc
+  SOURCES main.cc commands/cancel.cc commands/check.cc commands/down.cc commands/drain.cc
+    commands/hosts.cc
     commands/jobs.cc commands/logs.cc commands/remove.cc commands/run.cc commands/signal.cc
-    commands/status.cc commands/submit.cc commands/token.cc commands/up.cc commands/wait.cc
+    commands/stacks.cc commands/status.cc
+    commands/submit.cc commands/token.cc commands/up.cc commands/wait.cc
   USES ctl_parts deps::re2)

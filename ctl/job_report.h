@@ -20,6 +20,12 @@ absl::StatusOr<v1::JobStatus> WaitForEnd(Client& client, const v1::JobRef& job);
 // How the job stands or ended, and why, in a few lines.
 std::string ReportOn(const v1::JobStatus& job, const Painter& paint);
 
+// Why an attempt failed that is not the job's last.
+std::string ReportOn(const v1::AttemptStatus& attempt, const Painter& paint);
+
+// "rank 5 on sub1 ...", marked if that is only a suspicion.
+std::string Accusation(const v1::Cause& cause);
+
 // The line that says where a failed job's output is, or "".
 std::string LogHint(const v1::JobStatus& job);
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 
+#include "common/exit_codes.h"
 #include "common/rpc/client.h"
 #include "common/text.h"
 #include "common/version.h"
@@ -15,9 +16,6 @@
 
 namespace muster {
 namespace {
-
-// Where the other statuses belong to the job.
-constexpr int kOwnFailureExitCode = 125;
 
 struct Command {
   const char* name;
@@ -36,7 +34,10 @@ constexpr auto kCommands = std::to_array<Command>({
     {"wait", "Wait for a job to end, and exit as it did", WaitCommand, true},
     {"cancel", "Stop a job, and return once its ranks are gone", CancelCommand},
     {"signal", "Send a signal to every rank of a job", SignalCommand},
+    {"stacks", "Show where each rank of a running job is", StacksCommand},
     {"check", "Check the hosts, or a job's hosts and environment", CheckCommand},
+    {"drain", "Keep new jobs off hosts", DrainCommand},
+    {"undrain", "Let new jobs onto drained hosts", UndrainCommand},
     {"up", "Start a cluster", UpCommand},
     {"down", "Stop and remove a cluster that 'ctl up' started", DownCommand},
     {"remove", "Take a host that is gone off the list, and free its name", RemoveCommand},
@@ -47,7 +48,7 @@ std::string Usage() {
   std::string usage =
       "Runs training jobs on a Muster cluster.\nUsage: ctl COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) {
-    absl::StrAppendFormat(&usage, "  %-8s%s\n", command.name, command.summary);
+    absl::StrAppendFormat(&usage, "  %-9s%s\n", command.name, command.summary);
   }
   return usage +
          "\n'ctl COMMAND --help' lists a command's options. The cluster is the one in\n"
@@ -71,7 +72,7 @@ int Dispatch(const Command& command, const Arguments& arguments) {
   const ExitStatus status = command.run(flags, arguments);
   if (status.ok()) return *status;
   Say(Painter(STDERR_FILENO)(Style::kRed, "ctl:"), " ", Printable(status.status().message()));
-  if (command.exits_as_job) return kOwnFailureExitCode;
+  if (command.exits_as_job) return kMusterExitCode;
   return absl::IsInvalidArgument(status.status()) ? kUsageExitCode : 1;
 }
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "common/files.h"
 #include "common/job_spec.h"
@@ -77,10 +76,13 @@ absl::StatusOr<Rehearsal> Rehearsal::Start(v1::JobSpec& spec) {
     Say("--local: master_addr ", spec.master_addr(), " is replaced by this machine's");
     spec.clear_master_addr();
   }
+  if (!spec.labels().empty() || !spec.exclude().empty()) {
+    Say("--local: labels and exclude are left out");
+    spec.clear_labels();
+    spec.clear_exclude();
+  }
   ASSIGN_OR_RETURN(const std::vector<LocalHost> hosts, HostsFor(spec));
-  std::error_code error;
-  const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
-  const std::string folder = AbsolutePath("muster-" + RandomHex(8), error ? "/tmp" : temporary);
+  const std::string folder = AbsolutePath("muster-" + RandomHex(8), TemporaryFolder());
 
   Rehearsal rehearsal;
   ASSIGN_OR_RETURN(Pipe lifeline, MakePipe());

@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "google/protobuf/util/json_util.h"
 
 #include "common/fd.h"
+#include "common/json.h"
 #include "common/times.h"
 
 namespace muster {
@@ -41,16 +41,7 @@ void Print(absl::string_view text) {
 
 void PrintToStderr(absl::string_view text) { WriteAll(STDERR_FILENO, text).IgnoreError(); }
 
-void PrintJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  // It fails only on a malformed time, and the controller sends none.
-  google::protobuf::util::MessageToJsonString(message, &json, options);
-  Print(json);
-}
+void PrintJson(const google::protobuf::Message& message) { Print(ToJson(message)); }
 
 std::string LocalTime(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", FromProto(time), absl::LocalTimeZone());

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import Cluster
-from harness.ctl import Ctl
+from harness.ctl import PROGRAMS, Ctl
 from harness.disk import SmallDisk
 from harness.network import Network
 
@@ -96,3 +96,19 @@ def lone_ctl(folder):
     yield made
     made.close()
     made("down", status=None)
+
+
+@pytest.fixture
+def nvml(folder):
+    """Sets what the driver says, and returns the variables that make programs use it."""
+
+    def describe(*states, model="NVIDIA H100"):
+        lines = [s if " " in s else f"{bus} {s} {model}" for bus, s in enumerate(states)]
+        (folder / "gpus.new").write_text("\n".join(lines) + "\n")
+        (folder / "gpus.new").rename(folder / "gpus")
+        return {
+            "LD_LIBRARY_PATH": str(PROGRAMS.parent / "fake-nvml"),
+            "FAKE_NVML": f"{folder}/gpus",
+        }
+
+    return describe

@@ -3,8 +3,11 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
 extern "C" {
 
-// Debian's libraries are not instrumented, so they do not keep containers' annotations up.
-const char* __asan_default_options() { return "detect_container_overflow=0"; }
+// Debian's libraries are not instrumented, so they do not keep containers' annotations up. Timed
+// release of memory reads the clock inside malloc, which libfaketime does not survive.
+const char* __asan_default_options() {
+  return "detect_container_overflow=0:allocator_release_to_os_interval_ms=-1";
+}
 
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 
 #include "common/text.h"
 
@@ -16,6 +17,7 @@ constexpr int kSuccess = 0;
 constexpr int kNoPermission = 4;
 constexpr int kBufferTooSmall = 7;
 constexpr int kDriverNotLoaded = 9;
+constexpr int kTimeout = 10;
 constexpr int kFunctionNotFound = 13;
 constexpr int kGpuLost = 15;
 constexpr int kVersionMismatch = 18;
@@ -32,6 +34,19 @@ struct PciInfo {
   unsigned subsystem_id;
   std::array<char, 32> id;
 };
+
+struct EventData {
+  void* device;
+  unsigned long long type;
+  unsigned long long xid;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+constexpr unsigned long long kDoubleBitEccEvent = 2;
+constexpr unsigned long long kXidEvent = 8;
+constexpr uint32_t kDoubleBitEccXid = 48;
+constexpr unsigned kEventWaitMs = 60'000;
 
 std::string Describe(int result) {
   switch (result) {
@@ -82,6 +97,29 @@ bool Nvml::HasProcesses(size_t gpu) const {
     if (result != kFunctionNotFound) return result == kBufferTooSmall;
   }
   return false;
+}
+
+void Nvml::WatchXids(const std::vector<size_t>& gpus,
+                     const std::function<void(size_t gpu, uint32_t xid)>& on_xid) const {
+  void* events = nullptr;
+  if (Call("nvmlEventSetCreate", &events) != kSuccess) return;
+  bool any = false;
+  for (const size_t gpu : gpus) {
+    // One by one, since a GPU without ECC refuses a mask that includes it.
+    for (const unsigned long long type : {kXidEvent, kDoubleBitEccEvent}) {
+      any |= Call("nvmlDeviceRegisterEvents", gpus_[gpu].handle, type, events) == kSuccess;
+    }
+  }
+  while (any) {
+    EventData event{};
+    const int result = Call("nvmlEventSetWait_v2", events, &event, kEventWaitMs);
+    const auto gpu = std::ranges::find(gpus_, event.device, &Gpu::handle);
+    if (result == kSuccess && gpu != gpus_.end()) {
+      on_xid(gpu - gpus_.begin(), event.type == kXidEvent ? event.xid : kDoubleBitEccXid);
+    } else if (result != kTimeout) {
+      absl::SleepFor(absl::Seconds(1));
+    }
+  }
 }
 
 void Nvml::AddGpu(unsigned index) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -28,6 +30,10 @@ class Nvml {
 
   // This may block for long on a GPU that has failed.
   bool HasProcesses(size_t gpu) const;
+
+  // Runs `on_xid` for each error of these GPUs, for ever. Returns if none can be watched.
+  void WatchXids(const std::vector<size_t>& gpus,
+                 const std::function<void(size_t gpu, uint32_t xid)>& on_xid) const;
 
  private:
   // Returns NVML's result. A function that this driver lacks is "not found".

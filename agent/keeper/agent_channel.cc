@@ -30,6 +30,12 @@ void AgentChannel::AnnounceOutput() {
   SendNews();
 }
 
+void AgentChannel::Answer(const v1::Inspection& inspection) {
+  v1::KeeperMessage message;
+  *message.mutable_inspection() = inspection;
+  if (agent_ != nullptr) agent_->Send(message);
+}
+
 void AgentChannel::Accept() {
   Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!connection.valid()) return;

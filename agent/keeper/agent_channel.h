@@ -23,6 +23,9 @@ class AgentChannel {
   void AnnounceReport();
   void AnnounceOutput();
 
+  // Dropped if no agent is there; whoever asked will ask again.
+  void Answer(const v1::Inspection& inspection);
+
  private:
   void Accept();
   void SendNews();

@@ -6,12 +6,9 @@
 #include <csignal>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-
 #include "agent/keeper/process_tree.h"
 #include "common/signals.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "common/times.h"
 
 namespace muster {
@@ -31,7 +28,6 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
     : loop_(loop),
       plan_(std::move(plan)),
       host_source_(HostSource(plan_.machine_rank())),
-      inheritance_(std::move(inheritance)),
       signals_(loop, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ},
                [this](int signal) { OnSignal(signal); }),
       agent_(
@@ -55,7 +51,11 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
                       agent_.AnnounceOutput();
                     });
                   }}),
-      output_(loop, spool_),
+      output_(loop, clock_, spool_),
+      preparation_(loop, plan_, std::move(inheritance), output_,
+                   [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }),
+      oom_watch_(loop, clock_),
+      inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
       teardown_(loop,
                 [this](const std::vector<pid_t>& stuck) {
                   report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
@@ -63,12 +63,18 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
                 }),
       time_to_stop_(loop, [this] { OnTimeToStop(); }) {
   for (const std::string& note : plan_.notes()) output_.Note(host_source_, note);
-  FailIfError(StartNextStep());
+  preparation_.Start();
   Settle();
 }
 
 void Keeper::OnOrder(const v1::Order& order) {
-  if (order.has_start() && report_.phase() == Report::PREPARED) FailIfError(StartRanks());
+  if (order.has_start() && report_.phase() == Report::PREPARED) {
+    if (const absl::Status started = StartRanks(); !started.ok()) FailHost(started.message());
+  }
+  if (order.has_inspect()) Inspect(order.inspect());
+  if (order.has_note() && report_.phase() < Report::FINISHED) {
+    output_.Note(host_source_, order.note());
+  }
   if (order.has_stop()) Stop(FromProto(order.stop().grace()));
   if (order.has_signal()) {
     user_signals_.insert(order.signal().signal());
@@ -79,8 +85,8 @@ void Keeper::OnOrder(const v1::Order& order) {
 
 void Keeper::OnSignal(int signal) {
   if ((signal == SIGTERM || signal == SIGINT) && report_.phase() < Report::STOPPING) {
-    Fail(v1::Fault::HOST, absl::StrCat("muster-keeper was sent ", SignalName(signal),
-                                       "; the host may be shutting down"));
+    FailHost(absl::StrCat("muster-keeper was sent ", SignalName(signal),
+                          "; the host may be shutting down"));
   }
   Settle();
 }
@@ -90,69 +96,35 @@ void Keeper::OnTimeToStop() {
   Settle();
 }
 
-absl::Status Keeper::StartNextStep() {
-  ASSIGN_OR_RETURN(const Fd output, output_.AddPipe(host_source_, v1::LogChunk::STDOUT));
-  if (step_number_ < plan_.steps_size()) {
-    ASSIGN_OR_RETURN(
-        step_, StartStep(plan_.steps(step_number_), plan_.account(), inheritance_, output.get()));
-    return absl::OkStatus();
-  }
-  Inheritance as_for_ranks = inheritance_;
-  as_for_ranks.env = RankEnvironment(inheritance_.env, plan_, v1::RankPlan());
-  ASSIGN_OR_RETURN(const pid_t pid,
-                   Spawn({.account = plan_.account(),
-                          .inheritance = as_for_ranks,
-                          .argv = {plan_.programs().begin(), plan_.programs().end()},
-                          .descriptors = {{STDERR_FILENO, output.get()}},
-                          .check_only = true}));
-  step_ = RunningStep{.pid = pid};
-  return absl::OkStatus();
-}
-
-void Keeper::OnStepEnded(int code, int signal) {
-  const RunningStep ended = std::exchange(step_, std::nullopt).value_or(RunningStep());
-  if (report_.phase() != Report::PREPARING) return;
-  const bool succeeded = code == 0 && signal == 0;
-  std::string tail = output_.TakeTail(host_source_);
-  if (step_number_ == plan_.steps_size()) {
-    if (succeeded) {
-      Advance(Report::PREPARED);
-    } else {
-      Fail(v1::Fault::PREPARE, absl::StripAsciiWhitespace(tail));
-    }
-    return;
-  }
-  const v1::Step& step = plan_.steps(step_number_++);
-  if (!succeeded) {
-    Fail(v1::Fault::PREPARE, absl::StrCat(step.name(), " ", DescribeExit(code, signal)),
-         std::move(tail));
-    return;
-  }
-  if (step.inherited()) {
-    absl::StatusOr<Inheritance> legacy = ReadLegacy(ended);
-    if (!legacy.ok()) {
-      Fail(v1::Fault::PREPARE, absl::StrCat(step.name(), " ", legacy.status().message()));
-      return;
-    }
-    inheritance_ = *std::move(legacy);
-  }
-  FailIfError(StartNextStep());
+void Keeper::OnPrepared(const std::optional<v1::Fault>& fault) {
+  fault ? Fail(*fault) : Advance(Report::PREPARED);
+  // A timeout comes by no other event.
+  loop_.Post([this] { Settle(); });
 }
 
 absl::Status Keeper::StartRanks() {
   Advance(Report::RUNNING);
-  Inheritance inheritance = inheritance_;
+  last_change_ = clock_.Now();
+  oom_watch_.Start();
+  if (!plan_.dump_prefix().empty()) dumps_.Make(plan_.dump_prefix(), plan_.account());
+  report_.set_dump_folder(dumps_.path());
+  Inheritance inheritance = preparation_.inheritance();
   for (const v1::RankPlan& rank : plan_.ranks()) {
     const auto source = static_cast<int32_t>(rank.rank());
     ASSIGN_OR_RETURN(const Fd out, output_.AddPipe(source, v1::LogChunk::STDOUT));
     ASSIGN_OR_RETURN(const Fd err, output_.AddPipe(source, v1::LogChunk::STDERR));
-    inheritance.env = RankEnvironment(inheritance_.env, plan_, rank);
-    ASSIGN_OR_RETURN(
-        const pid_t pid,
-        Spawn({.account = plan_.account(),
-               .inheritance = inheritance,
-               .argv = {rank.argv().begin(), rank.argv().end()},
-               .descriptors = {{STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}}}));
+    std::map<int, int> descriptors = {{STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}};
+    Fd input;
+    if (!plan_.input().empty()) {
+      ASSIGN_OR_RETURN(input, MakeMemoryFile(plan_.input()));
+      descriptors[STDIN_FILENO] = input.get();
+    }
+    inheritance.env = RankEnvironment(preparation_.inheritance().env, plan_, rank);
+    dumps_.AddVariables(rank.rank(), inheritance.env);
+    ASSIGN_OR_RETURN(const pid_t pid, Spawn({.account = plan_.account(),
+                                             .inheritance = inheritance,
+                                             .argv = {rank.argv().begin(), rank.argv().end()},
+                                             .descriptors = descriptors}));
     live_ranks_[pid] = report_.ranks_size();
     v1::RankReport& started = *report_.add_ranks();
     started.set_rank(rank.rank());
@@ -167,14 +139,55 @@ void Keeper::OnRankEnded(v1::RankReport& rank, int code, int signal) {
   exit.set_signal(signal);
   exit.set_push(PushBehind(signal));
   *exit.mutable_time() = ToProto(absl::Now());
+  last_change_ = clock_.Now();
   // Those that Muster stopped are reported together, at the end.
   if (exit.push() == v1::RankExit::STOP_SIGNAL || exit.push() == v1::RankExit::KILL) return;
   report_changed_ = true;
   if (code != 0 || signal != 0) {
-    exit.set_last_output(output_.TakeTail(static_cast<int32_t>(rank.rank())));
+    AddEvidence(rank);
     if (!time_to_stop_.pending()) time_to_stop_.After(kWaitForOrder);
   }
   if (live_ranks_.empty()) time_to_stop_.After(kWaitForStragglers);
+}
+
+void Keeper::AddEvidence(v1::RankReport& rank) {
+  v1::RankExit& exit = *rank.mutable_exit();
+  const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
+  exit.set_last_output(tail.Text());
+  *exit.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
+  exit.set_recorded_error(dumps_.ReadError(rank.rank()));
+  if (auto kill = oom_watch_.Find(rank.pid(), plan_.account().uid())) {
+    *exit.mutable_oom_kill() = *std::move(kill);
+  }
+}
+
+void Keeper::Inspect(const v1::InspectOrder& order) {
+  v1::Inspection inspection;
+  inspection.set_request_id(order.request_id());
+  std::vector<pid_t> workers;
+  for (const v1::RankReport& rank : report_.ranks()) {
+    if (!order.stacks() || rank.has_exit()) continue;
+    workers.push_back(WorkerOf(rank.pid()));
+    *inspection.add_ranks() = View(workers.back(), rank.rank());
+  }
+  *inspection.mutable_quiet_for() =
+      ToProto(clock_.Now() - std::max(output_.last_write(), last_change_));
+  Inheritance as_for_ranks = preparation_.inheritance();
+  as_for_ranks.env = RankEnvironment(as_for_ranks.env, plan_, v1::RankPlan());
+  // What is started now would only be stopped with the ranks.
+  if (teardown_.begun()) workers.clear();
+  inspector_.AddStacks(std::move(inspection), workers, plan_.account(), as_for_ranks);
+}
+
+v1::RankView Keeper::View(pid_t worker, uint32_t rank) {
+  v1::RankView view;
+  view.set_rank(rank);
+  view.set_state(StateOf(worker));
+  if (const Tail& tail = output_.TailOf(static_cast<int32_t>(rank)); tail.HasTraceback()) {
+    view.set_last_output(tail.Text());
+    *view.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
+  }
+  return view;
 }
 
 v1::RankExit::Push Keeper::PushBehind(int signal) const {
@@ -194,32 +207,37 @@ bool Keeper::Reap() {
     const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     if (const auto rank = live_ranks_.extract(pid)) {
       OnRankEnded(*report_.mutable_ranks(rank.mapped()), code, signal);
-    } else if (step_ && step_->pid == pid) {
-      OnStepEnded(code, signal);
+    } else if (preparation_.OnChildEnded(pid, code, signal) || inspector_.OnChildEnded(pid, code)) {
+      continue;
     } else if (signal == SIGKILL && teardown_.killing()) {
       report_.set_killed_leftovers(true);
     }
   }
 }
 
-void Keeper::Fail(v1::Fault::Kind kind, absl::string_view message, std::string last_output) {
-  v1::Fault& fault = *report_.mutable_fault();
-  fault.set_kind(kind);
-  fault.set_message(Printable(message));
-  fault.set_last_output(std::move(last_output));
+void Keeper::Fail(const v1::Fault& fault) {
+  *report_.mutable_fault() = fault;
+  preparation_.Abandon();
   Advance(Report::STOPPING);
   teardown_.Begin(plan_.stop_signal(), FromProto(plan_.failure_grace()));
 }
 
-void Keeper::FailIfError(const absl::Status& status) {
-  if (!status.ok()) Fail(v1::Fault::HOST, status.message());
-}
+void Keeper::FailHost(absl::string_view message) { Fail(MakeFault(v1::Fault::HOST, message)); }
 
 void Keeper::Stop(absl::Duration grace) {
   if (report_.phase() == Report::FINISHED) return;
   // The controller knows, or will at the end: this alone is not worth a report.
   report_.set_phase(Report::STOPPING);
+  preparation_.Abandon();
   Reap();  // Those already dead were not stopped.
+  for (const auto& [pid, index] : live_ranks_) {
+    if (teardown_.begun()) break;
+    v1::RankReport& rank = *report_.mutable_ranks(index);
+    const v1::RankView view = View(WorkerOf(pid), rank.rank());
+    if (view.state() != v1::RankView::ORDINARY || !view.last_output().empty()) {
+      *rank.mutable_before_stop() = view;
+    }
+  }
   teardown_.Begin(plan_.stop_signal(), grace);
 }
 
@@ -235,6 +253,7 @@ void Keeper::Settle() {
   } else if (report_.phase() >= Report::RUNNING) {
     Advance(Report::FINISHED);
     report_.clear_survivors();
+    if (dumps_.RemoveIfUnused()) report_.clear_dump_folder();
     *report_.mutable_output_sizes() = output_.Finish();
     spool_.Finish(report_.SerializeAsString());
   }

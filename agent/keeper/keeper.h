@@ -16,10 +16,12 @@
 
 #include "agent/keeper/agent_channel.h"
 #include "agent/keeper/attempt_folder.h"
+#include "agent/keeper/dump_folder.h"
+#include "agent/keeper/inspector.h"
+#include "agent/keeper/oom_watch.h"
 #include "agent/keeper/output.h"
-#include "agent/keeper/spawn.h"
+#include "agent/keeper/preparation.h"
 #include "agent/keeper/spool_writer.h"
-#include "agent/keeper/step.h"
 #include "agent/keeper/teardown.h"
 #include "common/event_loop.h"
 #include "proto/keeper.pb.h"
@@ -38,16 +40,18 @@ class Keeper {
   void OnSignal(int signal);
   void OnTimeToStop();
 
-  absl::Status StartNextStep();
-  void OnStepEnded(int code, int signal);
+  void OnPrepared(const std::optional<v1::Fault>& fault);
   absl::Status StartRanks();
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
+  void AddEvidence(v1::RankReport& rank);
+  void Inspect(const v1::InspectOrder& order);
+  v1::RankView View(pid_t worker, uint32_t rank);
   v1::RankExit::Push PushBehind(int signal) const;
 
   // Returns whether any child is left.
   bool Reap();
-  void Fail(v1::Fault::Kind kind, absl::string_view message, std::string last_output = "");
-  void FailIfError(const absl::Status& status);
+  void Fail(const v1::Fault& fault);
+  void FailHost(absl::string_view message);
   void Stop(absl::Duration grace);
   void Advance(v1::AttemptReport::Phase phase);
   void Settle();
@@ -55,23 +59,26 @@ class Keeper {
   EventLoop& loop_;
   const v1::Plan plan_;
   const int32_t host_source_;
-  Inheritance inheritance_;
+  const SteadyClock clock_;
   v1::AttemptReport report_;
   bool report_changed_ = false;
   bool spool_finished_ = false;
 
-  // The step after the plan's last is the check for the working folder and the programs.
-  int step_number_ = 0;
-  std::optional<RunningStep> step_;
   // Indices into the report's ranks.
   absl::flat_hash_map<pid_t, int> live_ranks_;
   std::set<int> user_signals_;
+  // When a rank last started or ended.
+  absl::Time last_change_ = clock_.Now();
+  DumpFolder dumps_;
 
   // Before the spool's thread starts.
   SignalWatcher signals_;
   AgentChannel agent_;
   SpoolWriter spool_;
   Output output_;
+  Preparation preparation_;
+  OomWatch oom_watch_;
+  Inspector inspector_;
   Teardown teardown_;
   Event time_to_stop_;
 };

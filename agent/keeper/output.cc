@@ -12,13 +12,8 @@
 namespace muster {
 namespace {
 
-constexpr size_t kTailBytes = size_t{8} << 10;
 // Ranks wait this long for a disk that has stopped. After that, output is dropped instead.
 constexpr absl::Duration kPatience = absl::Milliseconds(500);
-
-absl::string_view LastBytes(absl::string_view text, size_t count) {
-  return text.substr(text.size() - std::min(count, text.size()));
-}
 
 }  // namespace
 
@@ -30,8 +25,12 @@ Output::Reader::Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, i
   readable.WhenReadable(pipe.get());
 }
 
-Output::Output(EventLoop& loop, SpoolWriter& spool)
-    : loop_(loop), spool_(spool), buffer_(kMaxRecordData, '\0'), patience_(loop, [this] {
+Output::Output(EventLoop& loop, const SteadyClock& clock, SpoolWriter& spool)
+    : loop_(loop),
+      clock_(clock),
+      spool_(spool),
+      buffer_(kMaxRecordData, '\0'),
+      patience_(loop, [this] {
         disk_stalled_ = true;
         Resume();
       }) {}
@@ -48,9 +47,9 @@ void Output::Note(int32_t source, absl::string_view line) {
           .data = absl::StrCat(line.substr(0, kMaxRecordData - 1), "\n")});
 }
 
-std::string Output::TakeTail(int32_t source) {
+const Tail& Output::TailOf(int32_t source) {
   Drain(source);
-  return std::string(LastBytes(std::exchange(sources_[source].tail, ""), kTailBytes));
+  return sources_[source].tail;
 }
 
 v1::OutputSizes Output::Finish() {
@@ -82,9 +81,8 @@ size_t Output::ReadOnce(int32_t source, Reader& reader) {
       {.source = source, .stream = reader.stream, .continues_line = reader.mid_line, .data = data});
   reader.mid_line = data.back() != '\n';
 
-  std::string& tail = sources_[source].tail;
-  if (tail.size() > 2 * kTailBytes) tail.erase(0, tail.size() - kTailBytes);
-  absl::StrAppend(&tail, LastBytes(data, kTailBytes));
+  last_write_ = clock_.Now();
+  sources_[source].tail.Add(data, last_write_);
   return count;
 }
 

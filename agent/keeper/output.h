@@ -9,15 +9,17 @@
 #include "absl/status/statusor.h"
 
 #include "agent/keeper/spool_writer.h"
+#include "agent/keeper/tail.h"
 #include "common/event_loop.h"
 #include "common/fd.h"
+#include "common/times.h"
 #include "proto/report.pb.h"
 
 namespace muster {
 
 class Output {
  public:
-  Output(EventLoop& loop, SpoolWriter& spool);
+  Output(EventLoop& loop, const SteadyClock& clock, SpoolWriter& spool);
 
   // Returns the end of a new pipe for a child to write to.
   absl::StatusOr<Fd> AddPipe(int32_t source, v1::LogChunk::Stream stream);
@@ -25,8 +27,12 @@ class Output {
   // Adds a line in Muster's own words.
   void Note(int32_t source, absl::string_view line);
 
-  // The last few KiB that the source has written up to now, since this was last asked.
-  std::string TakeTail(int32_t source);
+  // What the source has written up to now, since it was last cleared.
+  const Tail& TailOf(int32_t source);
+  void ClearTail(int32_t source) { sources_[source].tail = Tail(); }
+
+  // When any process last wrote, by `clock`.
+  absl::Time last_write() const { return last_write_; }
 
   // Reads what is left, and marks the end of each source that wrote anything.
   v1::OutputSizes Finish();
@@ -46,7 +52,7 @@ class Output {
   struct Source {
     std::list<Reader> readers;
     uint64_t sequence = 0;
-    std::string tail;
+    Tail tail;
   };
 
   size_t ReadOnce(int32_t source, Reader& reader);
@@ -56,7 +62,9 @@ class Output {
   void Resume();
 
   EventLoop& loop_;
+  const SteadyClock& clock_;
   SpoolWriter& spool_;
+  absl::Time last_write_ = absl::InfinitePast();
   std::map<int32_t, Source> sources_;
   std::string buffer_;
   // Pending while reading is paused.

@@ -47,10 +47,13 @@ Fd OpenDescendant(pid_t pid, pid_t parent) {
   return now == parent || now == getpid() ? std::move(process) : Fd();
 }
 
+std::string ProgramOf(pid_t pid) {
+  std::error_code ignored;  // One that has ended has none.
+  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
+}
+
 bool IsShell(pid_t pid) {
-  std::error_code ignored;  // One that has ended is no shell.
-  const std::string name =
-      std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
+  const std::string name = ProgramOf(pid);
   constexpr std::array kShells = {"bash", "dash", "sh", "zsh", "ksh"};
   return std::ranges::find(kShells, name.substr(0, name.find(' '))) != kShells.end();
 }
@@ -94,6 +97,15 @@ void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled) {
   for (const pid_t child : ChildrenOf(getpid())) {
     if (!signalled.contains(child)) SignalThroughShells(child, signal, signalled);
   }
+}
+
+pid_t WorkerOf(pid_t child) {
+  const std::vector<pid_t> commands = IsShell(child) ? ChildrenOf(child) : std::vector<pid_t>();
+  if (commands.empty()) return child;
+  // In a pipeline, or beside something in the background.
+  const auto python = std::ranges::find_if(
+      commands, [](pid_t pid) { return ProgramOf(pid).starts_with("python"); });
+  return WorkerOf(python == commands.end() ? commands.front() : *python);
 }
 
 void SignalChild(pid_t pid, int signal) {

@@ -20,6 +20,9 @@ std::vector<pid_t> KillDescendants();
 // since a shell passes no signal on.
 void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled);
 
+// The process that does a rank's work: the child itself or, if that is a shell, what it runs.
+pid_t WorkerOf(pid_t child);
+
 // Signals one child that has not been reaped, and if it is a shell, what it runs.
 void SignalChild(pid_t pid, int signal);
 

@@ -141,6 +141,8 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
   // After the change of user, which clears it.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != prepared.keeper) _exit(kCannotRun);
+  // Where Yama is on, this lets py-spy, which runs beside the rank as the same user, read it.
+  prctl(PR_SET_PTRACER, prepared.keeper);
 
   ResetSignals();
   const Inheritance& inheritance = request.inheritance;

@@ -29,7 +29,7 @@ struct SpawnRequest {
   const v1::Account& account;
   const Inheritance& inheritance;
   std::vector<std::string> argv;
-  // Descriptors to pass, by the number that the child sees. Standard input is /dev/null.
+  // Descriptors to pass, by the number that the child sees. Standard input defaults to /dev/null.
   std::map<int, int> descriptors;
   // Run nothing: only check that the folder can be entered and that each of `argv` is a program.
   bool check_only = false;

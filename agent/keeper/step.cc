@@ -73,6 +73,19 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
   return running;
 }
 
+absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output) {
+  v1::Account own;
+  own.set_uid(geteuid());
+  Inheritance inheritance{.folder = "/"};
+  Apply(check.env(), inheritance.env);
+  ASSIGN_OR_RETURN(const pid_t pid,
+                   Spawn({.account = own,
+                          .inheritance = inheritance,
+                          .argv = {"/bin/bash", "-o", "pipefail", "-c", check.command()},
+                          .descriptors = {{STDOUT_FILENO, output}, {STDERR_FILENO, output}}}));
+  return RunningStep{.pid = pid};
+}
+
 absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step) {
   ASSIGN_OR_RETURN(const uint64_t size, FileSize(step.legacy.get()));
   if (size > kMaxLegacyBytes) return Invalid("left an environment larger than 8 MiB");

@@ -21,6 +21,9 @@ struct RunningStep {
 absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& account,
                                       const Inheritance& inheritance, int output);
 
+// As this process's own user.
+absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output);
+
 // What a step that has succeeded hands down.
 absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step);
 

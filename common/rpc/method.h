@@ -21,6 +21,8 @@ inline constexpr Method<v1::ListHostsRequest, v1::HostList> kListHosts{
     "/muster.v1.Control/ListHosts"};
 inline constexpr Method<v1::RemoveHostRequest, v1::RemoveHostReply> kRemoveHost{
     "/muster.v1.Control/RemoveHost"};
+inline constexpr Method<v1::DrainRequest, v1::HostList> kDrain{"/muster.v1.Control/Drain"};
+inline constexpr Method<v1::JobRef, v1::Stacks> kGetStacks{"/muster.v1.Control/GetStacks"};
 inline constexpr Method<v1::CancelRequest, v1::JobStatus> kCancel{"/muster.v1.Control/Cancel"};
 inline constexpr Method<v1::SignalRequest, v1::SignalReply> kSignal{"/muster.v1.Control/Signal"};
 inline constexpr Method<v1::ReadLogsRequest, v1::ReadLogsReply> kReadLogs{

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "common/status.h"
+#include "common/text.h"
 #include "common/times.h"
 #include "controller/cluster/layout.h"
+#include "controller/cluster/notice.h"
 
 namespace muster {
 namespace {
@@ -36,20 +38,20 @@ Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
   for (StoredState::Request& request : stored.requests) Remember(std::move(request));
   for (v1::JobRecord& record : stored.active_jobs) {
     const uint64_t id = record.id();
-    Job& job = jobs_.try_emplace(id, std::move(record), orders_).first->second;
+    Job& job =
+        jobs_.try_emplace(id, std::move(record), settings_.hang_warning, orders_).first->second;
     if (stored.restored) {
       job.OnRestored(now);
-      Settle(job);
-      if (job.ended()) continue;
+      job.TakeNews();
+      changed_jobs_.insert(id);
     }
-    if (job.placed()) {
-      TakeLeases(job);
-      // Its hosts may have finished long ago. Hear them before any deadline is held against it.
-      job_deadlines_.Set(id, std::max(job.NextDeadline(), now + settings_.host_timeout));
-    } else {
-      queue_.insert(id);
-      ++waiting_by_user_[job.record().user()];
+    if (job.ended()) {
+      job.DropSecrets();
+      continue;
     }
+    job.placed() ? TakeLeases(job) : Enqueue(job);
+    // Its hosts may have finished long ago. Hear them before any deadline is held against it.
+    job_deadlines_.Set(id, std::max(job.NextDeadline(), now + settings_.host_timeout));
   }
   for (const auto& [name, host] : hosts_) host_deadlines_.Set(name, now + ReconnectAllowance());
 }
@@ -65,19 +67,7 @@ absl::StatusOr<uint64_t> Cluster::Submit(const std::string& user, const std::str
     return absl::ResourceExhaustedError("you are at the limit of 10,000 waiting jobs");
   }
   RETURN_IF_ERROR(CheckFits(spec, user, hosts_));
-  const uint64_t id = ++last_job_id_;
-  v1::JobRecord record;
-  record.set_id(id);
-  record.set_user(user);
-  record.set_request_id(request_id);
-  *record.mutable_spec() = std::move(spec);
-  *record.mutable_submit_time() = ToProto(now);
-  jobs_.try_emplace(id, std::move(record), orders_);
-  Remember({.user = user, .request_id = request_id, .job_id = id});
-  queue_.insert(id);
-  ++waiting_by_user_[user];
-  changed_jobs_.insert(id);
-  return id;
+  return AddJob(user, request_id, std::move(spec), now);
 }
 
 absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& user,
@@ -107,7 +97,7 @@ absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& 
 void Cluster::Cancel(uint64_t job_id, const std::string& by, bool skip_grace, absl::Time now) {
   if (const auto job = jobs_.find(job_id); job != jobs_.end()) {
     job->second.Cancel(by, skip_grace, now);
-    Settle(job->second);
+    Settle(job->second, now);
   }
 }
 
@@ -141,7 +131,7 @@ void Cluster::OnTime(absl::Time now) {
   while (const std::optional<uint64_t> id = job_deadlines_.TakeDue(now)) {
     Job& job = jobs_.at(*id);
     job.OnTime(now);
-    Settle(job);
+    Settle(job, now);
   }
 }
 
@@ -173,10 +163,10 @@ void Cluster::Evict(uint64_t job_id) {
   }
 }
 
-v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail) const {
-  v1::JobStatus status = DescribeJob(job, detail);
+v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const {
+  v1::JobStatus status = DescribeJob(job, detail, now);
   if (job.state() == v1::JobStatus::QUEUED) {
-    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job.spec(), job.user())
+    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job)
                                             : "the controller's disk: " + trouble_);
   }
   return status;
@@ -191,21 +181,59 @@ void Cluster::Remember(StoredState::Request request) {
   requests_.pop_front();
 }
 
+uint64_t Cluster::AddJob(const std::string& user, const std::string& request_id, v1::JobSpec spec,
+                         absl::Time now) {
+  const uint64_t id = ++last_job_id_;
+  v1::JobRecord record;
+  record.set_id(id);
+  record.set_user(user);
+  record.set_request_id(request_id);
+  *record.mutable_spec() = std::move(spec);
+  *record.mutable_submit_time() = ToProto(now);
+  Enqueue(jobs_.try_emplace(id, std::move(record), settings_.hang_warning, orders_).first->second);
+  Remember({.user = user, .request_id = request_id, .job_id = id});
+  changed_jobs_.insert(id);
+  return id;
+}
+
+void Cluster::Enqueue(const Job& job) {
+  const v1::JobRecord& record = job.record();
+  if (record.attempts().empty() && !record.spec().has_notice()) {
+    queue_.insert(record.id());
+    ++waiting_by_user_[record.user()];
+  } else {
+    urgent_.insert(record.id());
+    reconsider_ = true;
+  }
+}
+
 void Cluster::Schedule(absl::Time now) {
   if (!trouble_.empty()) return;
-  if (offered_through_ == 0) placer_.Reset();
+  if (std::exchange(reconsider_, false)) {
+    placer_.Reset();
+    offered_through_ = 0;
+    for (auto next = urgent_.begin(); next != urgent_.end();) {
+      Job& job = jobs_.at(*next++);
+      const v1::JobRecord& record = job.record();
+      Start(job,
+            record.spec().has_notice() ? PlaceNotice(record, hosts_) : placer_.PlaceAgain(record),
+            now);
+    }
+  }
   for (auto next = queue_.upper_bound(offered_through_); next != queue_.end();) {
     offered_through_ = *next;
     Job& job = jobs_.at(*next++);
-    const v1::JobRecord& record = job.record();
-    std::vector<v1::JobHost> placed = placer_.Place(record.spec(), record.user());
-    if (placed.empty()) continue;
-    v1::AttemptRecord attempt = LayOut(record.spec(), std::move(placed), hosts_);
-    attempt.set_id(settings_.new_attempt_id());
-    job.Place(std::move(attempt), now);
-    TakeLeases(job);
-    Settle(job);
+    Start(job, placer_.Place(job.record().spec(), job.record().user()), now);
   }
+}
+
+void Cluster::Start(Job& job, std::vector<v1::JobHost> placed, absl::Time now) {
+  if (placed.empty()) return;
+  v1::AttemptRecord attempt = LayOut(job.record().spec(), std::move(placed), hosts_);
+  attempt.set_id(settings_.new_attempt_id());
+  job.Place(std::move(attempt), now);
+  TakeLeases(job);
+  Settle(job, now);
 }
 
 void Cluster::TakeLeases(const Job& job) {
@@ -231,7 +259,7 @@ void Cluster::ReleaseLeases(const Job& job) {
     Host& host = found->second;
     if (IsFinished(share) || attempt.master_port() == 0) {
       host.leases.erase(attempt.id());
-      NewOrder(host.name, attempt.id()).mutable_forget();
+      AddOrder(host.name, attempt.id(), orders_).mutable_forget();
       continue;
     }
     const auto& survivors = share.report().survivors();
@@ -240,21 +268,42 @@ void Cluster::ReleaseLeases(const Job& job) {
   }
 }
 
-void Cluster::Settle(Job& job) {
-  const uint64_t id = job.record().id();
-  job_deadlines_.Set(id, job.NextDeadline());
-  if (!job.TakeChanged()) return;
-  changed_jobs_.insert(id);
-  if (queue_.erase(id) > 0) --waiting_by_user_[job.record().user()];
-  if (!job.ended()) return;
-  if (job.placed()) ReleaseLeases(job);
-  offered_through_ = 0;
+void Cluster::DrainAtFault(const Job& job) {
+  const std::string by = absl::StrCat("after job ", job.record().id(), " of ", job.record().user());
+  const v1::Cause& cause = job.attempt().cause();
+  for (const v1::Share& share : job.attempt().shares()) {
+    const std::string& name = share.host().name();
+    if (!hosts_.contains(name) || !hosts_.at(name).drain_reason.empty()) continue;
+    if (const v1::Fault& fault = share.report().fault(); fault.kind() == v1::Fault::UNHEALTHY) {
+      const std::string said = JudgeFault(fault, name).cause.last_output();
+      Drain(name, absl::StrCat("because ", Printable(fault.message()), said.empty() ? "" : ": ",
+                               said.substr(said.rfind('\n') + 1)));
+    } else if (cause.kind() == v1::Cause::HARDWARE && !cause.suspect() && cause.host() == name &&
+               !share.host().gpu_ids().empty()) {
+      Drain(name, absl::StrCat(by, ": ", cause.message()));
+    }
+  }
 }
 
-v1::Order& Cluster::NewOrder(const std::string& host, const std::string& attempt_id) {
-  orders_.push_back({.host = host});
-  orders_.back().order.set_attempt_id(attempt_id);
-  return orders_.back().order;
+void Cluster::Settle(Job& job, absl::Time now) {
+  const v1::JobRecord& record = job.record();
+  job_deadlines_.Set(record.id(), job.NextDeadline());
+  const Job::News news = job.TakeNews();
+  if (!news.changed) return;
+  changed_jobs_.insert(record.id());
+  if (queue_.erase(record.id()) > 0) --waiting_by_user_[record.user()];
+  urgent_.erase(record.id());
+  if (news.attempt_ended) {
+    ReleaseLeases(job);
+    DrainAtFault(job);
+  }
+  if (job.placed()) return;
+  reconsider_ = true;
+  if (record.spec().has_notify()) {
+    const v1::JobSpec notice = MakeNotice(record, DescribeJob(record, Detail::kFull, now));
+    job.set_notify_job_id(AddJob(record.user(), "", notice, now));
+  }
+  job.ended() ? job.DropSecrets() : Enqueue(job);
 }
 
 }  // namespace muster

@@ -53,6 +53,7 @@ class Cluster {
  public:
   struct Settings {
     absl::Duration host_timeout = absl::Seconds(10);
+    absl::Duration hang_warning = absl::Minutes(10);
     std::function<std::string()> new_attempt_id;
   };
 
@@ -68,6 +69,8 @@ class Cluster {
   // Returns the job's hosts that are out of touch, and so miss the signal.
   absl::StatusOr<std::vector<std::string>> Signal(uint64_t job_id, int signal);
   absl::Status RemoveHost(const std::string& name, absl::Time now);
+  // An empty reason undrains it.
+  void Drain(const std::string& name, std::string reason);
   // Stops what hosts run under this id with no record here, and returns those hosts.
   std::vector<std::string> StopStrays(uint64_t job_id, absl::Duration grace,
                                       const std::string& only_attempt = "");
@@ -97,23 +100,29 @@ class Cluster {
   const Hosts& hosts() const { return hosts_; }
   // The active ones, and those not yet evicted.
   const std::map<uint64_t, Job>& jobs() const { return jobs_; }
-  v1::JobStatus Describe(const v1::JobRecord& job, Detail detail) const;
+  v1::JobStatus Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const;
 
  private:
   void Remember(StoredState::Request request);
+  uint64_t AddJob(const std::string& user, const std::string& request_id, v1::JobSpec spec,
+                  absl::Time now);
+  void Enqueue(const Job& job);
   void Schedule(absl::Time now);
+  void Start(Job& job, std::vector<v1::JobHost> placed, absl::Time now);
   void TakeLeases(const Job& job);
   void ReleaseLeases(const Job& job);
+  void DrainAtFault(const Job& job);
   // Follows every event that reaches a job.
-  void Settle(Job& job);
+  void Settle(Job& job, absl::Time now);
 
+  void OnGpuEvent(Host& host, const v1::GpuEvent& event, absl::Time now);
+  void OnInspection(const Host& host, const v1::Inspection& inspection, absl::Time now);
   void OnReport(Host& host, const v1::AttemptReport& report, absl::Time now);
   void OnUnwantedAttempt(Host& host, const v1::AttemptReport& report);
   void AddStray(Host& host, const v1::AttemptReport& report);
   void StopLease(Host& host, const std::string& attempt_id, absl::Duration grace);
   void OnPort(const Host& host, const v1::PortReport& port, absl::Time now);
   void DeclareLost(Host& host, absl::Time now);
-  v1::Order& NewOrder(const std::string& host, const std::string& attempt_id);
   absl::Duration SilenceAllowance() const;
   absl::Duration ReconnectAllowance() const;
 
@@ -131,9 +140,13 @@ class Cluster {
 
   std::string trouble_;
   std::set<uint64_t> queue_;
+  // Restarts and notices, which go before the queue.
+  std::set<uint64_t> urgent_;
   absl::flat_hash_map<std::string, size_t> waiting_by_user_;
   Placer placer_{hosts_, ports_};
-  // The placer has been offered the waiting jobs up to this one. 0 starts it afresh.
+  // Something was freed, or a host changed, so every waiting job is to be offered again.
+  bool reconsider_ = true;
+  // The placer has been offered the queue up to this job.
   uint64_t offered_through_ = 0;
 
   absl::flat_hash_map<std::pair<std::string, std::string>, uint64_t> job_of_request_;

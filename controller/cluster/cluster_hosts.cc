@@ -29,6 +29,14 @@ absl::Status Cluster::RemoveHost(const std::string& name, absl::Time now) {
   return absl::OkStatus();
 }
 
+void Cluster::Drain(const std::string& name, std::string reason) {
+  const auto host = hosts_.find(name);
+  if (host == hosts_.end()) return;
+  host->second.drain_reason = std::move(reason);
+  changed_hosts_.insert(name);
+  reconsider_ = true;
+}
+
 std::vector<std::string> Cluster::StopStrays(uint64_t job_id, absl::Duration grace,
                                              const std::string& only_attempt) {
   std::vector<std::string> names;
@@ -70,8 +78,9 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
   host.trouble = Printable(hello.condition().trouble());
   host.lost = false;
   host_deadlines_.Set(name, now + SilenceAllowance());
-  offered_through_ = 0;
+  reconsider_ = true;
 
+  for (const v1::GpuEvent& event : hello.gpu_events()) OnGpuEvent(host, event, now);
   std::set<std::string> reported;
   for (const v1::AttemptReport& report : hello.attempts()) {
     reported.insert(report.attempt_id());
@@ -80,17 +89,18 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
   }
   // A copy, because a job that ends here changes the leases.
   for (const auto& [attempt_id, lease] : std::map(host.leases)) {
+    if (!host.leases.contains(attempt_id)) continue;
     if (lease.kind == Lease::Kind::kActive) {
       Job& job = jobs_.at(lease.job_id);
       const int machine_rank = static_cast<int>(lease.machine_rank);
       if (!reported.contains(attempt_id)) job.OnMissing(machine_rank, now);
       job.Remind(machine_rank);
-      Settle(job);
+      Settle(job, now);
     } else if (!reported.contains(attempt_id)) {
       host.leases.erase(attempt_id);
       changed_hosts_.insert(name);
     } else if (lease.kind == Lease::Kind::kLeftover) {
-      *NewOrder(name, attempt_id).mutable_stop()->mutable_grace() = lease.grace;
+      *AddOrder(name, attempt_id, orders_).mutable_stop()->mutable_grace() = lease.grace;
     }
   }
 }
@@ -101,13 +111,15 @@ void Cluster::OnMessage(const std::string& name, const v1::AgentMessage& message
   host_deadlines_.Set(name, now + SilenceAllowance());
   if (message.has_report()) OnReport(found->second, message.report(), now);
   if (message.has_port()) OnPort(found->second, message.port(), now);
+  if (message.has_inspection()) OnInspection(found->second, message.inspection(), now);
+  if (message.has_gpu_event()) OnGpuEvent(found->second, message.gpu_event(), now);
   if (message.has_busy()) {
     found->second.busy_gpus = {message.busy().ids().begin(), message.busy().ids().end()};
-    offered_through_ = 0;
+    reconsider_ = true;
   }
   if (message.has_condition()) {
     found->second.trouble = Printable(message.condition().trouble());
-    offered_through_ = 0;
+    reconsider_ = true;
   }
 }
 
@@ -116,7 +128,30 @@ void Cluster::OnDisconnected(const std::string& name, absl::Time now) {
   if (found == hosts_.end() || !found->second.connected) return;
   found->second.connected = false;
   host_deadlines_.Set(name, now + ReconnectAllowance());
-  offered_through_ = 0;
+  reconsider_ = true;
+}
+
+// The job is not stopped for it: if the job is harmed, that will show.
+void Cluster::OnGpuEvent(Host& host, const v1::GpuEvent& event, absl::Time now) {
+  const Xid* xid = FindXid(event.xid());
+  if (xid == nullptr) return;
+  if (xid->needs_reset && host.drain_reason.empty()) {
+    Drain(host.name, absl::StrCat("because GPU ", Printable(event.gpu_id()), " reported Xid ",
+                                  xid->code, ": ", xid->meaning));
+  }
+  const Lease* lease = host.HolderOf(event.gpu_id());
+  if (lease == nullptr || lease->kind != Lease::Kind::kActive) return;
+  Job& job = jobs_.at(lease->job_id);
+  job.OnGpuEvent(static_cast<int>(lease->machine_rank), event);
+  Settle(job, now);
+}
+
+void Cluster::OnInspection(const Host& host, const v1::Inspection& inspection, absl::Time now) {
+  const auto lease = host.leases.find(inspection.attempt_id());
+  if (lease == host.leases.end() || lease->second.kind != Lease::Kind::kActive) return;
+  Job& job = jobs_.at(lease->second.job_id);
+  job.OnInspection(static_cast<int>(lease->second.machine_rank), inspection, now);
+  Settle(job, now);
 }
 
 void Cluster::OnReport(Host& host, const v1::AttemptReport& report, absl::Time now) {
@@ -127,7 +162,7 @@ void Cluster::OnReport(Host& host, const v1::AttemptReport& report, absl::Time n
   }
   Job& job = jobs_.at(lease->second.job_id);
   job.OnReport(static_cast<int>(lease->second.machine_rank), report, now);
-  Settle(job);
+  Settle(job, now);
 }
 
 void Cluster::OnUnwantedAttempt(Host& host, const v1::AttemptReport& report) {
@@ -143,9 +178,9 @@ void Cluster::OnUnwantedAttempt(Host& host, const v1::AttemptReport& report) {
   if (report.phase() == v1::AttemptReport::FINISHED) {
     if (host.leases.erase(id) > 0) {
       changed_hosts_.insert(host.name);
-      offered_through_ = 0;
+      reconsider_ = true;
     }
-    NewOrder(host.name, id).mutable_forget();
+    AddOrder(host.name, id, orders_).mutable_forget();
   } else if (lease != host.leases.end()) {
     lease->second.survivors.assign(report.survivors().begin(), report.survivors().end());
   }
@@ -168,7 +203,7 @@ void Cluster::StopLease(Host& host, const std::string& attempt_id, absl::Duratio
   lease.kind = Lease::Kind::kLeftover;
   lease.grace = ToProto(grace);
   changed_hosts_.insert(host.name);
-  *NewOrder(host.name, attempt_id).mutable_stop()->mutable_grace() = lease.grace;
+  *AddOrder(host.name, attempt_id, orders_).mutable_stop()->mutable_grace() = lease.grace;
 }
 
 void Cluster::OnPort(const Host& host, const v1::PortReport& port, absl::Time now) {
@@ -180,27 +215,30 @@ void Cluster::OnPort(const Host& host, const v1::PortReport& port, absl::Time no
   const uint64_t job_id = lease->second.job_id;
   Job& job = jobs_.at(job_id);
   if (job.attempt().master_port() != 0) return;
-  if (port.port() != 0 &&
-      ports_.try_emplace({host.info.address(), port.port()}, job_id).first->second != job_id &&
-      job.record().spec().master_port() == 0) {
-    // Another job has it and has yet to bind it.
+  // Another job may have it and have yet to bind it, and a cut-off rank may still dial the last
+  // one.
+  const auto& attempts = job.record().attempts();
+  const bool was_last = attempts.size() > 1 && attempts.rbegin()[1].master_port() == port.port();
+  if (port.port() != 0 && job.record().spec().master_port() == 0 &&
+      (was_last ||
+       ports_.try_emplace({host.info.address(), port.port()}, job_id).first->second != job_id)) {
     job.Remind(0);
     return;
   }
   job.OnPort(port, now);
-  Settle(job);
+  Settle(job, now);
 }
 
 void Cluster::DeclareLost(Host& host, absl::Time now) {
   host.connected = false;
   host.lost = true;
   changed_hosts_.insert(host.name);
-  offered_through_ = 0;
+  reconsider_ = true;
   for (const auto& [attempt_id, lease] : std::map(host.leases)) {
     if (lease.kind != Lease::Kind::kActive) continue;
     Job& job = jobs_.at(lease.job_id);
     job.OnHostLost(static_cast<int>(lease.machine_rank), now);
-    Settle(job);
+    Settle(job, now);
   }
 }
 

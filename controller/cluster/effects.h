@@ -36,6 +36,13 @@ struct HostOrder {
   }
 };
 
+inline v1::Order& AddOrder(const std::string& host, const std::string& attempt_id,
+                           std::vector<HostOrder>& orders) {
+  orders.push_back({.host = host});
+  orders.back().order.set_attempt_id(attempt_id);
+  return orders.back().order;
+}
+
 struct Effects {
   Changes changes;
   // Each goes on its host's current connection, or nowhere. Those that wait for the store go, in

@@ -18,6 +18,13 @@ absl::Status CheckHost(const Host& host, const v1::JobSpec& spec, size_t machine
   if (const std::string why = host.WhyNotFor(user); !why.empty()) {
     return Refused(host.name, " ", why);
   }
+  for (const auto& [key, value] : spec.labels()) {
+    const auto own = host.info.labels().find(key);
+    if (own != host.info.labels().end() && own->second == value) continue;
+    return Refused(host.name, " lacks the label ", key, "=", value);
+  }
+  if (std::ranges::binary_search(spec.exclude(), host.name))
+    return Refused(host.name, " is excluded");
   if (HostCount(spec) > 1 && IsLoopback(spec.master_addr()) && !IsLoopback(host.info.address())) {
     return Refused("master_addr ", spec.master_addr(),
                    " is a loopback address, which no other "
@@ -55,10 +62,7 @@ absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& 
   for (const v1::HostRequest& request : spec.hosts()) {
     const auto host = hosts.find(request.name());
     if (host == hosts.end()) {
-      std::vector<std::string> names;
-      for (const auto& [name, known] : hosts) names.push_back(name);
-      return Refused("the cluster has no host ", Quoted(request.name()), " (it has ",
-                     ListSome(names), ")", DidYouMean(request.name(), names));
+      return NoSuchHost(request.name(), hosts);
     }
     RETURN_IF_ERROR(CheckHost(host->second, spec, group.size(), user));
     group.push_back(&host->second);
@@ -105,11 +109,21 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
 
 }  // namespace
 
+absl::Status NoSuchHost(const std::string& name, const Hosts& hosts) {
+  std::vector<std::string> names;
+  for (const auto& [known, host] : hosts) names.push_back(known);
+  return Refused("the cluster has no host ", Quoted(name), " (it has ", ListSome(names), ")",
+                 DidYouMean(name, names));
+}
+
 absl::Status UseOwnNames(v1::JobSpec& spec, const Hosts& hosts) {
   // Null where an address has several agents.
   std::map<std::string, const Host*> by_address;
-  for (v1::HostRequest& request : *spec.mutable_hosts()) {
-    const std::string name = request.name();
+  std::vector<std::string*> names;
+  for (v1::HostRequest& request : *spec.mutable_hosts()) names.push_back(request.mutable_name());
+  for (std::string& name : *spec.mutable_exclude()) names.push_back(&name);
+  for (std::string* given : names) {
+    const std::string name = *given;
     if (hosts.contains(name)) continue;
     if (by_address.empty()) {
       for (const auto& [own_name, host] : hosts) {
@@ -120,11 +134,16 @@ absl::Status UseOwnNames(v1::JobSpec& spec, const Hosts& hosts) {
     const std::string first_label = name.substr(0, name.find('.'));
     if (const auto host = by_address.find(name);
         host != by_address.end() && host->second != nullptr) {
-      request.set_name(host->second->name);
+      *given = host->second->name;
     } else if (!IsIpAddress(name) && hosts.contains(first_label)) {
-      request.set_name(first_label);
+      *given = first_label;
     }
   }
+  // A misspelt name would let the job onto the very host that it is to avoid.
+  for (const std::string& name : spec.exclude()) {
+    if (!hosts.contains(name)) return Annotate(NoSuchHost(name, hosts), "exclude");
+  }
+  std::ranges::sort(*spec.mutable_exclude());
   return Annotate(CheckHosts(spec), "hosts");
 }
 

@@ -14,7 +14,10 @@ namespace muster {
 // Hosts that can serve a job together.
 using HostGroup = std::vector<const Host*>;
 
+absl::Status NoSuchHost(const std::string& name, const Hosts& hosts);
+
 // Where the job gives a host by its address or its full domain name, puts the host's own name.
+// It also sorts `exclude`, as FindGroups needs.
 absl::Status UseOwnNames(v1::JobSpec& spec, const Hosts& hosts);
 
 // For a job that names its hosts: one group, of those hosts in order. For one that gives a count:

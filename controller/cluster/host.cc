@@ -9,6 +9,7 @@ namespace muster {
 namespace {
 
 std::string WhyDrained(const Host& host) {
+  if (!host.drain_reason.empty()) return "is drained " + host.drain_reason;
   for (const auto& [id, lease] : host.leases) {
     if (lease.kind != Lease::Kind::kLeftover) continue;
     if (lease.survivors.empty()) return absl::StrCat("is still ending job ", lease.job_id);
@@ -21,7 +22,10 @@ std::string WhyDrained(const Host& host) {
 }  // namespace
 
 Host Host::FromRecord(const v1::HostRecord& record) {
-  Host host{.name = record.name(), .info = record.info(), .lost = record.lost()};
+  Host host{.name = record.name(),
+            .info = record.info(),
+            .lost = record.lost(),
+            .drain_reason = record.drain_reason()};
   for (const v1::HostRecord::Leftover& leftover : record.leftovers()) {
     host.leases[leftover.attempt_id()] = {
         .kind = Lease::Kind::kLeftover,
@@ -37,6 +41,7 @@ v1::HostRecord Host::ToRecord() const {
   record.set_name(name);
   *record.mutable_info() = info;
   record.set_lost(lost);
+  record.set_drain_reason(drain_reason);
   for (const auto& [id, lease] : leases) {
     if (lease.kind != Lease::Kind::kLeftover) continue;
     v1::HostRecord::Leftover& leftover = *record.add_leftovers();
@@ -55,6 +60,7 @@ v1::HostStatus Host::ToStatus() const {
   status.set_version(info.version());
   status.set_driver_version(info.driver_version());
   status.set_device_trouble(info.device_trouble());
+  *status.mutable_labels() = info.labels();
   status.set_connected(connected);
   status.set_reason(WhyUnavailable());
   if (!WhyDrained(*this).empty()) status.set_state(v1::HostStatus::DRAINED);
@@ -80,6 +86,12 @@ std::string Host::WhyUnavailable() const {
   if (lost) return "has stopped answering";
   if (!connected) return "has yet to reconnect";
   return WhyDrained(*this);
+}
+
+bool Host::IsOutOfService() const {
+  return lost || !drain_reason.empty() || !trouble.empty() ||
+         std::ranges::any_of(leases,
+                             [](const auto& lease) { return !lease.second.survivors.empty(); });
 }
 
 std::string Host::WhyNotFor(const std::string& user) const {

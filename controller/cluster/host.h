@@ -38,6 +38,8 @@ struct Host {
   v1::HostInfo info;
   bool connected = false;
   bool lost = false;
+  // Why it is drained: "by ada: a fan is loud".
+  std::string drain_reason;
   // Why, by its own account, it can take no job.
   std::string trouble;
   // GPUs that processes other than Muster's are using.
@@ -52,6 +54,9 @@ struct Host {
   // These two end a sentence that starts with the host's name, or are empty if there is no reason.
   std::string WhyUnavailable() const;
   std::string WhyNotFor(const std::string& user) const;
+
+  // Whether it is unavailable for more than a moment.
+  bool IsOutOfService() const;
 
   std::vector<std::string> GpuIds() const;
   // The lease that has the GPU, or null.

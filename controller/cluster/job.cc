@@ -1,14 +1,15 @@
+// A job's attempts, and how they end. Its deadlines are in job_deadlines.cc.
+
 #include "controller/cluster/job.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
 #include "common/job_spec.h"
-#include "common/text.h"
 #include "common/times.h"
 #include "controller/cluster/layout.h"
+#include "controller/cluster/restarts.h"
 
 namespace muster {
 namespace {
@@ -17,8 +18,7 @@ using Report = v1::AttemptReport;
 
 constexpr absl::Duration kWaitForCause = absl::Seconds(2);
 constexpr absl::Duration kWaitForOutput = absl::Minutes(1);
-// Past the grace. A keeper reports processes that will not die sooner; this is for a stuck keeper.
-constexpr absl::Duration kWaitForDeath = absl::Minutes(2);
+constexpr int kMostGpuEvents = 16;
 
 // A report may only speak of its own share's ranks, and never goes back.
 bool IsNews(const Report& report, const v1::Share& share) {
@@ -27,28 +27,45 @@ bool IsNews(const Report& report, const v1::Share& share) {
   for (int i = 0; i < report.ranks_size(); ++i) {
     if (report.ranks(i).rank() != host.first_rank() + i) return false;
   }
-  return !share.abandoned() && report.phase() >= share.report().phase() &&
-         !share.report().output_delivered();
+  const auto exits = [](const Report& of) {
+    return std::ranges::count_if(of.ranks(), &v1::RankReport::has_exit);
+  };
+  const Report& known = share.report();
+  // After a restart, an agent whose keeper has died knows less than it once told.
+  return !share.abandoned() && !known.output_delivered() && report.phase() >= known.phase() &&
+         (report.phase() > known.phase() || report.has_fault() || exits(report) >= exits(known));
 }
 
-bool RanToTheEnd(const v1::Share& share, const Report& report) {
-  const auto& ranks = report.ranks();
+// How a host answers a stop for an attempt that it does not have.
+bool IsEmptyHanded(const Report& report) {
+  return report.phase() == Report::FINISHED && report.ranks().empty() && !report.has_fault() &&
+         !report.has_output_sizes();
+}
+
+bool RanToTheEnd(const v1::Share& share) {
+  const auto& ranks = share.report().ranks();
   return std::cmp_equal(ranks.size(), share.host().rank_count()) &&
          std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
            return rank.has_exit() && rank.exit().push() == v1::RankExit::NONE;
          });
 }
 
-std::vector<Verdict> JudgeNewFailures(const v1::Share& share, const Report& report) {
-  const auto& known = share.report().ranks();
-  std::vector<Verdict> verdicts;
-  for (int i = 0; i < report.ranks_size(); ++i) {
-    if (HasFailed(report.ranks(i)) && (i >= known.size() || !known[i].has_exit())) {
-      verdicts.push_back(JudgeRank(report.ranks(i), share.host().name()));
+// Keeps what the ranks' ends were, where the new report no longer says.
+void Update(const Report& report, v1::Share& share) {
+  Report known = std::exchange(*share.mutable_report(), report);
+  if (report.ranks().empty()) share.mutable_report()->mutable_ranks()->Swap(known.mutable_ranks());
+}
+
+// The logs have it all, and the cause has what matters.
+void DropEvidence(v1::AttemptRecord& attempt) {
+  for (v1::Share& share : *attempt.mutable_shares()) {
+    for (v1::RankReport& rank : *share.mutable_report()->mutable_ranks()) {
+      rank.clear_before_stop();
+      if (!rank.has_exit()) continue;
+      rank.mutable_exit()->clear_last_output();
+      rank.mutable_exit()->clear_recorded_error();
     }
   }
-  std::ranges::stable_sort(verdicts, {}, &Verdict::time);
-  return verdicts;
 }
 
 }  // namespace
@@ -63,69 +80,102 @@ void Job::Tally::Add(const v1::Share& share, int sign) {
     settled += sign;
 }
 
-Job::Job(v1::JobRecord record, std::vector<HostOrder>& orders)
-    : record_(std::move(record)), orders_(orders) {
+Job::Job(v1::JobRecord record, absl::Duration hang_warning, std::vector<HostOrder>& orders)
+    : record_(std::move(record)), hang_warning_(hang_warning), orders_(orders) {
   if (!placed()) return;
-  const v1::Cause& cause = attempt().cause();
-  if (attempt().has_cause()) {
-    verdict_ = {
-        .cause = cause, .exit_code = attempt().exit_code(), .weight = Verdict::Weight::kFinal};
+  // The first format had no such field.
+  if (attempt().has_cause() && !attempt().cause().has_rank()) {
+    mutable_attempt().set_cause_is_final(true);
   }
+  absl::Time last_activity = FromProto(attempt().start_time());
   for (const v1::Share& share : attempt().shares()) {
-    tally_.Add(share, 1);
+    progress_.tally.Add(share, 1);
     for (const v1::RankReport& rank : share.report().ranks()) {
-      if (cause.has_rank() && cause.rank() == rank.rank()) verdict_ = JudgeRank(rank, cause.host());
+      last_activity = std::max(last_activity, FromProto(rank.exit().time()));
+      // Any wait for a cause to show is long over.
+      if (HasFailed(rank)) NoteFailure(rank, absl::UnixEpoch());
     }
   }
-  // It was waiting for a cause to show. That time has passed.
-  if (attempt().has_cause() && !attempt().has_stop_time())
-    wait_for_cause_until_ = absl::UnixEpoch();
+  if (attempt().has_stop_time()) progress_.wait_for_cause_until = absl::InfiniteFuture();
+  if (attempt().has_start_time()) WatchForHang(last_activity);
 }
 
 void Job::OnRestored(absl::Time now) {
   record_.set_restored(true);
-  changed_ = true;
+  news_.changed = true;
   if (placed() && attempt().master_port() != 0) return;
-  record_.clear_attempts();
-  verdict_ = FinalVerdict(v1::Cause::HOST_FAULT,
-                          "the controller was restored from a backup made before the job started; "
-                          "it may have run since, so it is not started again");
-  End(now);
+  if (placed()) record_.mutable_attempts()->RemoveLast();
+  End(PlainVerdict(v1::Cause::HOST_FAULT,
+                   "the controller was restored from a backup made before the job started; it may "
+                   "have run since, so it is not started again"),
+      now);
 }
 
 void Job::Place(v1::AttemptRecord attempt, absl::Time now) {
+  // So that the record of a job with many attempts stays small.
+  if (!record_.attempts().empty()) {
+    for (v1::Share& share : *mutable_attempt().mutable_shares()) {
+      share.mutable_report()->clear_ranks();
+    }
+  }
   *attempt.mutable_place_time() = ToProto(now);
   *record_.add_attempts() = std::move(attempt);
+  record_.set_restored(false);
   SetState(v1::JobStatus::PREPARING);
   Remind(0);
 }
 
 void Job::OnPort(const v1::PortReport& port, absl::Time now) {
-  if (ended() || attempt().master_port() != 0) return;
+  if (!placed() || attempt().master_port() != 0) return;
   if (port.port() == 0) {
     v1::Fault fault;
     fault.set_message(port.error());
-    Consider(JudgeFault(fault, attempt().shares(0).host().name()), now);
+    StopFor(JudgeFault(fault, attempt().shares(0).host().name()), now);
   } else {
     mutable_attempt().set_master_port(port.port());
-    changed_ = true;
+    news_.changed = true;
     RemindAll();
   }
   Advance(now);
 }
 
 void Job::OnReport(int machine_rank, const Report& report, absl::Time now) {
-  if (ended() || !IsNews(report, attempt().shares(machine_rank))) return;
+  if (!placed() || !IsNews(report, attempt().shares(machine_rank))) return;
+  if (attempt().has_start_time() && IsEmptyHanded(report)) {
+    OnMissing(machine_rank, now);
+    return;
+  }
   v1::Share& share = *mutable_attempt().mutable_shares(machine_rank);
-  Weigh(share, report, now);
+  const auto& known = share.report().ranks();
+  bool found_culprit = false;
+  for (int i = 0; i < report.ranks_size(); ++i) {
+    if (!report.ranks(i).has_exit() || (i < known.size() && known[i].has_exit())) continue;
+    if (progress_.hang_watch) progress_.hang_watch->OnActivity(now);
+    if (HasFailed(report.ranks(i))) found_culprit |= NoteFailure(report.ranks(i), now);
+  }
   const bool newly_prepared =
       report.phase() == Report::PREPARED && share.report().phase() < Report::PREPARED;
-  tally_.Add(share, -1);
-  *share.mutable_report() = report;
-  tally_.Add(share, 1);
+  progress_.tally.Add(share, -1);
+  Update(report, share);
+  progress_.tally.Add(share, 1);
+
+  const bool cut_short = IsFinished(share) && !RanToTheEnd(share) && !progress_.has_symptom;
+  if (report.has_fault()) StopFor(JudgeFault(report.fault(), share.host().name()), now);
+  if (found_culprit && attempt().has_stop_time()) Judge();
+  if ((found_culprit || cut_short) && !attempt().has_stop_time()) {
+    Stop(FromProto(record_.spec().failure_grace()), now);
+  }
   if (newly_prepared) Remind(machine_rank);
   if (!report.survivors().empty()) Abandon(machine_rank);
   Advance(now);
+}
+
+void Job::OnGpuEvent(int machine_rank, const v1::GpuEvent& event) {
+  if (!placed()) return;
+  auto& events = *mutable_attempt().mutable_shares(machine_rank)->mutable_gpu_events();
+  if (events.size() == kMostGpuEvents) events.erase(events.begin());
+  *events.Add() = event;
+  news_.changed = true;
 }
 
 void Job::OnMissing(int machine_rank, absl::Time now) {
@@ -146,36 +196,9 @@ void Job::OnHostLost(int machine_rank, absl::Time now) {
       now);
 }
 
-void Job::OnTime(absl::Time now) {
-  if (ended()) return;
-  const v1::JobSpec& spec = record_.spec();
-  if (now >= wait_for_cause_until_) Stop(FromProto(spec.failure_grace()), now);
-  if (now >= PrepareDeadline()) {
-    std::vector<std::string> late;
-    for (const v1::Share& share : attempt().shares()) {
-      if (share.report().phase() < Report::PREPARED) late.push_back(share.host().name());
-    }
-    Consider(FinalVerdict(
-                 v1::Cause::TIMED_OUT,
-                 absl::StrCat(ListSome(late), " did not get ready within the prepare_timeout of ",
-                              ShortDuration(FromProto(spec.prepare_timeout()))),
-                 late.empty() ? "" : late.front()),
-             now);
-  }
-  if (now >= RunDeadline()) {
-    Consider(FinalVerdict(v1::Cause::TIMED_OUT,
-                          "it reached its timeout of " + ShortDuration(FromProto(spec.timeout()))),
-             now);
-  }
-  if (now >= GiveUpDeadline()) {
-    for (int i = 0; i < attempt().shares_size(); ++i) Abandon(i);
-  }
-  Advance(now);
-}
-
 void Job::Remind(int machine_rank) {
   const v1::Share& share = attempt().shares(machine_rank);
-  if (ended() || IsFinished(share)) return;
+  if (!placed() || IsFinished(share)) return;
   if (attempt().master_port() == 0) {
     if (machine_rank == 0 && !attempt().has_stop_time()) {
       NewOrder(0).mutable_find_port()->set_port(record_.spec().master_port());
@@ -198,32 +221,30 @@ void Job::Signal(int signal) {
 
 void Job::Cancel(const std::string& by, bool skip_grace, absl::Time now) {
   if (ended()) return;
-  const Verdict cancelled = FinalVerdict(v1::Cause::CANCELLED, "cancelled by " + by);
+  const Verdict cancelled = PlainVerdict(v1::Cause::CANCELLED, "cancelled by " + by);
   if (!placed()) {
-    verdict_ = cancelled;
-    End(now);
+    End(cancelled, now);
     return;
   }
-  // With every rank gone there is nothing to cancel, only output to wait for.
+  record_.set_cancelled_by(by);
+  news_.changed = true;
+  // With every rank gone there is nothing to stop, only output to wait for.
   if (all_gone()) return;
+  StopFor(cancelled, now);
   if (skip_grace) Stop(absl::ZeroDuration(), now);
-  Consider(cancelled, now);
   Advance(now);
 }
 
-absl::Time Job::NextDeadline() const {
-  if (!placed() || ended()) return absl::InfiniteFuture();
-  return std::min({wait_for_cause_until_, PrepareDeadline(), RunDeadline(), GiveUpDeadline()});
+void Job::DropSecrets() {
+  record_.mutable_spec()->clear_env();
+  record_.mutable_spec()->clear_inherited_env();
+  if (record_.spec().has_notice()) record_.mutable_spec()->mutable_notice()->clear_input();
 }
-
-bool Job::TakeChanged() { return std::exchange(changed_, false); }
 
 bool Job::ended() const { return HasEnded(record_.state()); }
 
 v1::Order& Job::NewOrder(int machine_rank) {
-  orders_.push_back({.host = attempt().shares(machine_rank).host().name()});
-  orders_.back().order.set_attempt_id(attempt().id());
-  return orders_.back().order;
+  return AddOrder(attempt().shares(machine_rank).host().name(), attempt().id(), orders_);
 }
 
 void Job::RemindAll() {
@@ -233,122 +254,134 @@ void Job::RemindAll() {
 void Job::Abandon(int machine_rank) {
   v1::Share& share = *mutable_attempt().mutable_shares(machine_rank);
   if (share.abandoned() || share.report().output_delivered()) return;
-  tally_.Add(share, -1);
+  progress_.tally.Add(share, -1);
   share.set_abandoned(true);
-  tally_.Add(share, 1);
+  progress_.tally.Add(share, 1);
 }
 
 void Job::GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why, absl::Time now) {
-  if (ended()) return;
+  if (!placed()) return;
   if (const v1::Share& share = attempt().shares(machine_rank); !IsFinished(share)) {
-    Consider(FinalVerdict(kind, why, share.host().name()), now);
+    StopFor(PlainVerdict(kind, why, share.host().name()), now);
   }
   Abandon(machine_rank);
   Advance(now);
 }
 
-void Job::Weigh(const v1::Share& share, const Report& report, absl::Time now) {
-  const std::string& host = share.host().name();
-  for (const Verdict& verdict : JudgeNewFailures(share, report)) Consider(verdict, now);
-  if (report.has_fault()) Consider(JudgeFault(report.fault(), host), now);
-  if (report.phase() != Report::FINISHED || verdict_.weight != Verdict::Weight::kNone) return;
-  if (!RanToTheEnd(share, report)) {
-    Consider(FinalVerdict(v1::Cause::HOST_FAULT,
-                          absl::StrCat("the ranks on ", host,
-                                       " were stopped, and the reason was lost in a restart"),
-                          host),
-             now);
+bool Job::NoteFailure(const v1::RankReport& rank, absl::Time now) {
+  if (progress_.has_culprit) return false;
+  progress_.has_culprit = Diagnose(rank, record_.spec().workdir()).role == Role::kCause;
+  progress_.has_symptom = !progress_.has_culprit;
+  // A rank's sockets can close before it prints its traceback, and a stop would cut that off.
+  if (!attempt().has_stop_time()) {
+    progress_.wait_for_cause_until = std::min(progress_.wait_for_cause_until, now + kWaitForCause);
   }
+  return progress_.has_culprit;
 }
 
-void Job::Consider(const Verdict& verdict, absl::Time now) {
-  if (verdict.Outweighs(verdict_)) {
-    verdict_ = verdict;
-    *mutable_attempt().mutable_cause() = verdict.cause;
-    mutable_attempt().set_exit_code(verdict.exit_code);
+void Job::StopFor(const Verdict& verdict, absl::Time now) {
+  const v1::Cause::Kind kind = verdict.cause.kind();
+  const bool orderly = kind == v1::Cause::CANCELLED || kind == v1::Cause::TIMED_OUT;
+  // A host's fault explains complaints about a peer. What Muster itself decided explains nothing.
+  const bool explains =
+      !attempt().cause_is_final() && !progress_.has_culprit && !(orderly && progress_.has_symptom);
+  if (explains) {
+    SetCause(verdict);
+    mutable_attempt().set_cause_is_final(true);
   }
   if (attempt().has_stop_time()) return;
-  if (verdict.weight == Verdict::Weight::kSymptom) {
-    // A rank's sockets can close before it prints its traceback, and a stop would cut that off.
-    wait_for_cause_until_ = std::min(wait_for_cause_until_, now + kWaitForCause);
-    return;
-  }
-  const v1::Cause::Kind kind = verdict_.cause.kind();
-  const bool orderly = kind == v1::Cause::CANCELLED || kind == v1::Cause::TIMED_OUT;
-  Stop(FromProto(orderly ? record_.spec().stop_grace() : record_.spec().failure_grace()), now);
+  const v1::JobSpec& spec = record_.spec();
+  Stop(FromProto(explains && orderly ? spec.stop_grace() : spec.failure_grace()), now);
 }
 
 void Job::Stop(absl::Duration grace, absl::Time now) {
-  wait_for_cause_until_ = absl::InfiniteFuture();
+  progress_.wait_for_cause_until = absl::InfiniteFuture();
   if (attempt().has_stop_time() && grace >= FromProto(attempt().grace())) return;
   *mutable_attempt().mutable_stop_time() = ToProto(now);
   *mutable_attempt().mutable_grace() = ToProto(grace);
   SetState(v1::JobStatus::STOPPING);
   RemindAll();
+  Judge();
+}
+
+void Job::SetCause(const Verdict& verdict) {
+  *mutable_attempt().mutable_cause() = verdict.cause;
+  mutable_attempt().set_exit_code(verdict.exit_code);
+  mutable_attempt().set_fingerprint(verdict.fingerprint);
+}
+
+void Job::Judge() {
+  if (attempt().cause_is_final()) return;
+  const Verdict verdict = JudgeRanks(record_);
+  if (verdict.cause.kind() != v1::Cause::NONE) SetCause(verdict);
 }
 
 void Job::Advance(absl::Time now) {
+  const Tally& tally = progress_.tally;
   const int shares = attempt().shares_size();
   const bool stopping = attempt().has_stop_time();
   // Without a port, no host was asked to prepare.
-  if (tally_.settled == shares || (stopping && attempt().master_port() == 0)) {
-    End(now);
+  if (tally.settled == shares || (stopping && attempt().master_port() == 0)) {
+    EndAttempt(now);
     return;
   }
-  if (all_gone()) wait_for_output_until_ = std::min(wait_for_output_until_, now + kWaitForOutput);
-  if (stopping) return;
-  if (!attempt().has_start_time() && tally_.prepared == shares) {
-    *mutable_attempt().mutable_start_time() = ToProto(now);
-    changed_ = true;
-    RemindAll();
+  if (all_gone()) {
+    progress_.wait_for_output_until =
+        std::min(progress_.wait_for_output_until, now + kWaitForOutput);
   }
-  if (record_.state() == v1::JobStatus::PREPARING && tally_.started == shares) {
+  if (stopping) return;
+  if (!attempt().has_start_time() && tally.prepared == shares) {
+    *mutable_attempt().mutable_start_time() = ToProto(now);
+    news_.changed = true;
+    RemindAll();
+    WatchForHang(now);
+  }
+  if (record_.state() == v1::JobStatus::PREPARING && tally.started == shares) {
     SetState(v1::JobStatus::RUNNING);
   }
 }
 
-void Job::End(absl::Time now) {
-  *record_.mutable_end_time() = ToProto(now);
-  *record_.mutable_cause() = verdict_.cause;
-  record_.set_exit_code(verdict_.exit_code);
-  record_.mutable_spec()->clear_env();
-  record_.mutable_spec()->clear_inherited_env();
-  for (v1::AttemptRecord& past : *record_.mutable_attempts()) {
-    for (v1::Share& share : *past.mutable_shares()) {
-      // The logs have it all, and the cause has what matters.
-      for (v1::RankReport& rank : *share.mutable_report()->mutable_ranks()) {
-        if (rank.has_exit()) rank.mutable_exit()->clear_last_output();
-      }
-    }
+void Job::EndAttempt(absl::Time now) {
+  Judge();
+  if (!attempt().has_cause() && !std::ranges::all_of(attempt().shares(), RanToTheEnd)) {
+    SetCause(PlainVerdict(v1::Cause::HOST_FAULT,
+                          "its ranks were stopped, and the reason was lost in a restart"));
   }
-  if (verdict_.weight == Verdict::Weight::kNone) {
+  *mutable_attempt().mutable_end_time() = ToProto(now);
+  mutable_attempt().clear_silent_since();
+  DropEvidence(mutable_attempt());
+  progress_ = {};
+  news_.attempt_ended = true;
+
+  const Verdict own{.cause = attempt().cause(), .exit_code = attempt().exit_code()};
+  const bool failed = attempt().has_cause() && own.cause.kind() != v1::Cause::CANCELLED;
+  const RestartDecision decision =
+      failed && now < Timeout() ? DecideRestart(record_) : RestartDecision();
+  record_.set_why_no_restart(decision.why_not);
+  if (!decision.restart) {
+    End(own, now);
+  } else if (!record_.cancelled_by().empty()) {
+    End(PlainVerdict(v1::Cause::CANCELLED, "cancelled by " + record_.cancelled_by()), now);
+  } else {
+    SetState(v1::JobStatus::QUEUED);
+  }
+}
+
+void Job::End(const Verdict& verdict, absl::Time now) {
+  *record_.mutable_end_time() = ToProto(now);
+  *record_.mutable_cause() = verdict.cause;
+  record_.set_exit_code(verdict.exit_code);
+  if (verdict.cause.kind() == v1::Cause::NONE) {
     SetState(v1::JobStatus::SUCCEEDED);
   } else {
-    const bool cancelled = verdict_.cause.kind() == v1::Cause::CANCELLED;
+    const bool cancelled = verdict.cause.kind() == v1::Cause::CANCELLED;
     SetState(cancelled ? v1::JobStatus::CANCELLED : v1::JobStatus::FAILED);
   }
 }
 
 void Job::SetState(v1::JobStatus::State state) {
   record_.set_state(state);
-  changed_ = true;
-}
-
-absl::Time Job::PrepareDeadline() const {
-  if (attempt().has_start_time() || attempt().has_stop_time()) return absl::InfiniteFuture();
-  return FromProto(attempt().place_time()) + FromProto(record_.spec().prepare_timeout());
-}
-
-absl::Time Job::RunDeadline() const {
-  if (!record_.spec().has_timeout() || attempt().has_stop_time() || all_gone()) {
-    return absl::InfiniteFuture();
-  }
-  return FromProto(record_.attempts(0).place_time()) + FromProto(record_.spec().timeout());
-}
-
-absl::Time Job::GiveUpDeadline() const {
-  if (all_gone() || !attempt().has_stop_time()) return wait_for_output_until_;
-  return FromProto(attempt().stop_time()) + FromProto(attempt().grace()) + kWaitForDeath;
+  news_.changed = true;
 }
 
 }  // namespace muster

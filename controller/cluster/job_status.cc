@@ -89,9 +89,66 @@ std::string WaitingToPrepare(const v1::AttemptRecord& attempt) {
   return hosts.empty() ? "the ranks to start" : ListSome(hosts) + " to get ready";
 }
 
+void AddAttempts(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status) {
+  const absl::Time end = job.has_end_time() ? FromProto(job.end_time()) : now;
+  absl::Duration running;
+  for (const v1::AttemptRecord& attempt : job.attempts()) {
+    running += RunningTime(attempt, end);
+    v1::AttemptStatus& shown = *status.add_attempts();
+    shown.set_number(status.attempts_size());
+    *shown.mutable_place_time() = attempt.place_time();
+    if (attempt.has_start_time()) *shown.mutable_start_time() = attempt.start_time();
+    if (attempt.has_end_time() || job.has_end_time()) {
+      *shown.mutable_end_time() = attempt.has_end_time() ? attempt.end_time() : job.end_time();
+    }
+    *shown.mutable_cause() = attempt.cause();
+    for (const v1::Share& share : attempt.shares()) {
+      v1::JobHost& host = *shown.add_hosts() = share.host();
+      host.set_dump_folder(Printable(share.report().dump_folder()));
+    }
+  }
+  const absl::Duration whole = end - FromProto(job.attempts(0).place_time());
+  if (whole > absl::ZeroDuration()) status.set_running_share(absl::FDivDuration(running, whole));
+}
+
+void AddJobNotes(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status) {
+  const v1::AttemptRecord& attempt = *job.attempts().rbegin();
+  if (attempt.has_silent_since() && !attempt.has_stop_time()) {
+    *status.mutable_silent_since() = attempt.silent_since();
+    status.add_notes(absl::StrCat("No rank has written anything for ",
+                                  ShortDuration(now - FromProto(attempt.silent_since())),
+                                  "; 'ctl stacks ", job.id(), "' shows where they are."));
+  }
+  std::vector<std::string> dumps;
+  for (const v1::Share& share : attempt.shares()) {
+    if (!IsFinished(share) || share.report().dump_folder().empty()) continue;
+    dumps.push_back(
+        absl::StrCat(share.host().name(), ":", Printable(share.report().dump_folder())));
+  }
+  if (!dumps.empty()) {
+    status.add_notes(
+        absl::StrCat("PyTorch's flight recorder left dumps in ", ListSome(dumps, 2), "."));
+  }
+  if (!job.why_no_restart().empty()) status.add_notes(job.why_no_restart());
+}
+
+void HidePrivate(v1::Cause& cause) {
+  cause.clear_message();
+  cause.clear_last_output();
+  cause.clear_doubt();
+  cause.clear_advice();
+}
+
 }  // namespace
 
-v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail) {
+absl::Duration RunningTime(const v1::AttemptRecord& attempt, absl::Time now) {
+  if (!attempt.has_start_time()) return absl::ZeroDuration();
+  if (attempt.has_end_time()) now = FromProto(attempt.end_time());
+  if (attempt.has_stop_time()) now = FromProto(attempt.stop_time());
+  return now - FromProto(attempt.start_time());
+}
+
+v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time now) {
   v1::JobStatus status;
   status.set_id(job.id());
   status.set_name(job.spec().name());
@@ -103,6 +160,7 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail) {
   *status.mutable_cause() = job.cause();
   *status.mutable_submit_time() = job.submit_time();
   if (job.has_end_time()) *status.mutable_end_time() = job.end_time();
+  status.set_notify_job_id(job.notify_job_id());
   if (job.attempts().empty()) return status;
 
   const v1::AttemptRecord& attempt = *job.attempts().rbegin();
@@ -111,22 +169,27 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail) {
   status.set_master_port(attempt.master_port());
   status.set_rank_count(WorldSize(attempt));
   if (job.state() == v1::JobStatus::PREPARING) status.set_waiting_for(WaitingToPrepare(attempt));
-  if (job.state() == v1::JobStatus::STOPPING) *status.mutable_cause() = attempt.cause();
+  if (job.state() == v1::JobStatus::STOPPING || job.state() == v1::JobStatus::QUEUED)
+    *status.mutable_cause() = attempt.cause();
   if (detail == Detail::kSummary) {
     status.mutable_cause()->clear_last_output();
+    status.mutable_cause()->clear_alike_ranks();
+    status.mutable_cause()->clear_victim_ranks();
+    if (attempt.has_silent_since()) *status.mutable_silent_since() = attempt.silent_since();
     return status;
   }
-  for (const v1::Share& share : attempt.shares()) {
-    *status.add_hosts() = share.host();
-    AddRanks(share, status);
-  }
+  AddAttempts(job, now, status);
+  *status.mutable_hosts() = status.attempts().rbegin()->hosts();
+  for (const v1::Share& share : attempt.shares()) AddRanks(share, status);
   AddNotes(job.spec(), attempt, status);
+  AddJobNotes(job, now, status);
   return status;
 }
 
 void HidePrivate(v1::JobStatus& status) {
-  status.mutable_cause()->clear_message();
-  status.mutable_cause()->clear_last_output();
+  HidePrivate(*status.mutable_cause());
+  for (v1::AttemptStatus& attempt : *status.mutable_attempts())
+    HidePrivate(*attempt.mutable_cause());
 }
 
 }  // namespace muster

@@ -1,6 +1,8 @@
 // A job's record, as clients see it.
 #pragma once
 
+#include "absl/time/time.h"
+
 #include "proto/job.pb.h"
 #include "proto/records.pb.h"
 
@@ -13,7 +15,10 @@ enum class Detail {
 };
 
 // Leaves `waiting_for` empty for a queued job; only the cluster knows that.
-v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail);
+v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time now);
+
+// From its ranks' start until it was stopped, ended or, failing those, `now`.
+absl::Duration RunningTime(const v1::AttemptRecord& attempt, absl::Time now);
 
 // Removes what only the job's owner may see.
 void HidePrivate(v1::JobStatus& status);

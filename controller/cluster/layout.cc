@@ -1,5 +1,6 @@
 #include "controller/cluster/layout.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -82,6 +83,12 @@ uint32_t WorldSize(const v1::AttemptRecord& attempt) {
   if (attempt.shares().empty()) return 0;
   const v1::JobHost& last = attempt.shares().rbegin()->host();
   return last.first_rank() + last.rank_count();
+}
+
+bool SpeaksOnlyOf(const v1::JobHost& host, const v1::Inspection& inspection) {
+  return std::ranges::all_of(inspection.ranks(), [&](const v1::RankView& view) {
+    return view.rank() >= host.first_rank() && view.rank() - host.first_rank() < host.rank_count();
+  });
 }
 
 }  // namespace muster

@@ -17,4 +17,7 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank);
 
 uint32_t WorldSize(const v1::AttemptRecord& attempt);
 
+// Whether every rank in the inspection is that host's own.
+bool SpeaksOnlyOf(const v1::JobHost& host, const v1::Inspection& inspection);
+
 }  // namespace muster

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -21,6 +22,8 @@ std::string RequestKey(const v1::JobSpec& spec, const std::string& user) {
                    spec.master_port(), " ", spec.gpus().SerializeAsString());
   for (const v1::HostRequest& host : spec.hosts())
     absl::StrAppend(&key, " ", host.SerializeAsString());
+  for (const auto& [label, value] : spec.labels()) absl::StrAppend(&key, "\n", label, "=", value);
+  absl::StrAppend(&key, "\n\n", absl::StrJoin(spec.exclude(), " "));
   return key;
 }
 
@@ -53,12 +56,21 @@ std::vector<v1::JobHost> Placer::Place(const v1::JobSpec& spec, const std::strin
   if (hopeless_.contains(key)) return {};
   const std::vector<Offer> offers =
       BestOffers(spec, FindGroups(spec, user, hosts_).value_or(std::vector<HostGroup>()));
-  if (offers.empty() || !std::ranges::all_of(offers, &Offer::whole)) {
-    const size_t claimed_before = claimed_.size();
+  const size_t claimed_before = claimed_.size();
+  std::vector<v1::JobHost> placed = TakeOrClaim(offers);
+  if (placed.empty() && claimed_.size() == claimed_before) hopeless_.insert(std::move(key));
+  return placed;
+}
+
+std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job) {
+  return TakeOrClaim(OffersAgain(job));
+}
+
+std::vector<v1::JobHost> Placer::TakeOrClaim(const std::vector<Offer>& offers) {
+  if (!std::ranges::all_of(offers, &Offer::whole)) {
     for (const Offer& offer : offers) {
       for (const std::string& id : offer.gpu_ids) claimed_.emplace(offer.host, id);
     }
-    if (claimed_.size() == claimed_before) hopeless_.insert(std::move(key));
     return {};
   }
   std::vector<v1::JobHost> placed;
@@ -75,16 +87,82 @@ void Placer::Reset() {
   hopeless_.clear();
 }
 
-std::string Placer::Explain(const v1::JobSpec& spec, const std::string& user) const {
-  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(spec, user, hosts_);
+std::string Placer::Explain(const v1::JobRecord& job) const {
+  const v1::JobSpec& spec = job.spec();
+  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(spec, job.user(), hosts_);
   if (!groups.ok()) return absl::StrCat("the cluster to change: ", groups.status().message());
+  if (!job.attempts().empty()) return Placer(hosts_, ports_).ExplainRestart(job);
   const std::vector<Offer> offers = Placer(hosts_, ports_).BestOffers(spec, *groups);
   if (offers.empty()) return DescribeAbsent(groups->front());
   if (std::ranges::all_of(offers, &Offer::whole)) return "GPUs that earlier jobs in the queue need";
   return DescribeShortfall(offers, spec);
 }
 
-Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t port) const {
+std::string Placer::ExplainRestart(const v1::JobRecord& job) const {
+  const std::vector<Offer> offers = OffersAgain(job);
+  std::vector<std::string> absent;
+  for (size_t i = 0; i < offers.size(); ++i) {
+    const Host* host = offers[i].host;
+    const std::string& name = job.attempts().rbegin()->shares(static_cast<int>(i)).host().name();
+    if (host == nullptr) {
+      const std::string why = hosts_.contains(name) ? hosts_.at(name).WhyUnavailable() : "";
+      absent.push_back(
+          absl::StrCat("a host in place of ", name, why.empty() ? "" : ", which ", why));
+    } else if (const std::string why = host->WhyUnavailable(); !why.empty()) {
+      absent.push_back(absl::StrCat(host->name, ", which ", why));
+    }
+  }
+  if (!absent.empty()) return ListSome(absent, 3);
+  if (std::ranges::all_of(offers, &Offer::whole)) return "GPUs that earlier jobs in the queue need";
+  return DescribeShortfall(offers, job.spec());
+}
+
+std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
+  const v1::JobSpec& spec = job.spec();
+  const auto& shares = job.attempts().rbegin()->shares();
+  absl::flat_hash_set<std::string> last_hosts;
+  for (const v1::Share& share : shares) last_hosts.insert(share.host().name());
+  const auto was_used = [&](const Host* host) { return last_hosts.contains(host->name); };
+  const auto is_kept = [&](const Host* host) {
+    return was_used(host) && (!spec.hosts().empty() || !host->IsOutOfService());
+  };
+  const std::vector<HostGroup> groups =
+      FindGroups(spec, job.user(), hosts_).value_or(std::vector<HostGroup>(1));
+  const HostGroup& group = *std::ranges::max_element(
+      groups, {}, [&](const HostGroup& hosts) { return std::ranges::count_if(hosts, is_kept); });
+  // With no host to keep, any kind will do.
+  if (std::ranges::none_of(group, is_kept)) {
+    std::vector<Offer> fresh = BestOffers(spec, groups);
+    fresh.resize(shares.size());
+    return fresh;
+  }
+
+  absl::flat_hash_map<std::string, const Host*> kept;
+  std::vector<Offer> spares;
+  for (const Host* host : group) {
+    if (is_kept(host)) kept[host->name] = host;
+    if (was_used(host) || !host->WhyUnavailable().empty()) continue;
+    spares.push_back(OfferOf(*host, DemandOn(spec, 0, host->info.devices_size()), 0));
+  }
+  std::ranges::stable_sort(spares, {}, [](const Offer& offer) {
+    return std::tuple(offer.missing_gpus, offer.spare_gpus, offer.host->leases.size());
+  });
+  std::vector<Offer> offers(shares.size());
+  auto spare = spares.begin();
+  for (int i = 0; i < shares.size(); ++i) {
+    const v1::JobHost& last = shares[i].host();
+    const Host* host = kept[last.name()];
+    if (host == nullptr && spare != spares.end()) host = (spare++)->host;
+    if (host == nullptr) continue;
+    offers[i] =
+        OfferOf(*host, DemandOn(spec, i, host->info.devices_size()),
+                i == 0 ? spec.master_port() : 0, {last.gpu_ids().begin(), last.gpu_ids().end()});
+  }
+  return offers;
+}
+
+Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t port,
+                              const std::vector<std::string>& preferred_gpus) const {
   Offer offer{.host = &host};
   const size_t wanted = demand.gpus;
   const auto consider = [&](const std::string& id) {
@@ -97,8 +175,12 @@ Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t p
   };
   // One that another process is using goes only to a job that names it.
   for (const std::string& id : demand.gpu_ids) consider(id);
-  for (const v1::Device& device : host.info.devices()) {
-    if (demand.gpu_ids.empty() && !host.busy_gpus.contains(device.id())) consider(device.id());
+  std::vector<std::string> others =
+      demand.gpu_ids.empty() ? host.GpuIds() : std::vector<std::string>();
+  std::ranges::stable_partition(
+      others, [&](const std::string& id) { return std::ranges::count(preferred_gpus, id) > 0; });
+  for (const std::string& id : others) {
+    if (!host.busy_gpus.contains(id)) consider(id);
   }
   offer.missing_gpus = wanted - offer.gpu_ids.size();
   if (const auto lease = ports_.find({host.info.address(), port}); lease != ports_.end()) {

@@ -25,14 +25,19 @@ class Placer {
   // By machine rank, without ranks or addresses. Empty if the job must wait.
   std::vector<v1::JobHost> Place(const v1::JobSpec& spec, const std::string& user);
 
+  // For a job whose attempt has failed. Each host keeps its machine rank and, if they are free, its
+  // GPUs. If Muster chose the hosts, one that is out of service gives its place to another.
+  std::vector<v1::JobHost> PlaceAgain(const v1::JobRecord& job);
+
   void Reset();
 
   // What a job that Place turned down waits for, to follow the words "waiting for".
-  std::string Explain(const v1::JobSpec& spec, const std::string& user) const;
+  std::string Explain(const v1::JobRecord& job) const;
 
  private:
   // What one host can give a job now.
   struct Offer {
+    // Null for a place that no host can fill.
     const Host* host = nullptr;
     std::vector<std::string> gpu_ids;
     size_t missing_gpus = 0;
@@ -40,10 +45,17 @@ class Placer {
     // The job that has the master port, if this host would need it.
     std::optional<uint64_t> port_holder;
 
-    bool whole() const { return missing_gpus == 0 && !port_holder; }
+    bool whole() const {
+      return host != nullptr && missing_gpus == 0 && !port_holder && host->WhyUnavailable().empty();
+    }
   };
 
-  Offer OfferOf(const Host& host, const Demand& demand, uint32_t port) const;
+  Offer OfferOf(const Host& host, const Demand& demand, uint32_t port,
+                const std::vector<std::string>& preferred_gpus = {}) const;
+  std::vector<Offer> OffersAgain(const v1::JobRecord& job) const;
+  std::string ExplainRestart(const v1::JobRecord& job) const;
+  // Returns the hosts if every offer is whole, and otherwise claims what they have.
+  std::vector<v1::JobHost> TakeOrClaim(const std::vector<Offer>& offers);
   // The offers that come closest. Empty if too few of the hosts are available.
   std::vector<Offer> BestOffers(const v1::JobSpec& spec, const HostGroup& group) const;
   std::vector<Offer> BestOffers(const v1::JobSpec& spec,

@@ -14,6 +14,7 @@ absl::Status CheckHostInfo(const v1::HostInfo& info) {
   v1::GpuRequest all;
   for (const v1::Device& device : info.devices()) all.mutable_ids()->add_ids(device.id());
   RETURN_IF_ERROR(CheckGpuRequest(all));
+  for (const auto& [key, value] : info.labels()) RETURN_IF_ERROR(CheckLabel(key, value));
   RETURN_IF_ERROR(CheckAddress(info.controller_address()));
   return CheckAddress(info.address());
 }
@@ -113,6 +114,7 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
     session->clock_skew.Correct(message, absl::Now());
     coordinator_.Change().OnMessage(name, message, session->last_heard);
     if (message.has_heartbeat()) SendPulse(stream);
+    if (message.has_inspection()) coordinator_.inspection_listener(name, message.inspection());
     ReadNext(name, stream);
   });
 }

@@ -19,7 +19,11 @@ void ClockSkew::Correct(v1::AgentMessage& message, absl::Time now) {
   }
   if (absl::AbsDuration(Estimate()) < kLeastClockOffset) return;
   if (message.has_report()) Correct(*message.mutable_report());
+  if (message.has_gpu_event()) Correct(*message.mutable_gpu_event()->mutable_time());
   if (!message.has_hello()) return;
+  for (v1::GpuEvent& event : *message.mutable_hello()->mutable_gpu_events()) {
+    Correct(*event.mutable_time());
+  }
   for (v1::AttemptReport& report : *message.mutable_hello()->mutable_attempts()) Correct(report);
 }
 
@@ -29,9 +33,12 @@ absl::Duration ClockSkew::Estimate() const {
 
 void ClockSkew::Correct(v1::AttemptReport& report) const {
   for (v1::RankReport& rank : *report.mutable_ranks()) {
-    if (!rank.has_exit()) continue;
-    *rank.mutable_exit()->mutable_time() = ToProto(FromProto(rank.exit().time()) - Estimate());
+    if (rank.has_exit()) Correct(*rank.mutable_exit()->mutable_time());
   }
+}
+
+void ClockSkew::Correct(google::protobuf::Timestamp& time) const {
+  time = ToProto(FromProto(time) - Estimate());
 }
 
 }  // namespace muster

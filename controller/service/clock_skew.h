@@ -19,6 +19,7 @@ class ClockSkew {
 
  private:
   void Correct(v1::AttemptReport& report) const;
+  void Correct(google::protobuf::Timestamp& time) const;
 
   // Each is the skew less that message's time on the way, so the largest is the best.
   std::deque<absl::Duration> samples_;

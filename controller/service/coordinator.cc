@@ -46,11 +46,13 @@ const v1::JobRecord* FindLive(const Cluster& cluster, const v1::JobRef& ref,
 
 }  // namespace
 
-Coordinator::Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout,
+Coordinator::Coordinator(EventLoop& loop, Journal& journal, const ControllerSettings& settings,
                          StoredState stored)
     : loop_(loop),
       journal_(journal),
-      cluster_({.host_timeout = host_timeout, .new_attempt_id = [] { return RandomHex(12); }},
+      cluster_({.host_timeout = settings.host_timeout,
+                .hang_warning = settings.hang_warning,
+                .new_attempt_id = [] { return RandomHex(12); }},
                std::move(stored), Now()),
       deadline_(loop, [this] { Change().OnTime(Now()); }) {
   journal.OnTrouble(std::bind_front(&Coordinator::SetTrouble, this, Store::kDatabase));
@@ -148,8 +150,8 @@ void Coordinator::Flush() {
 void Coordinator::DropLostSessions(const Changes& changes) {
   for (const auto& [name, host] : changes.hosts) {
     if (!host || !host->lost()) continue;
-    LogWarning("host ", name, " is lost");
     if (const auto session = sessions_.extract(name)) {
+      LogWarning("host ", name, " is lost");
       session.mapped().stream.Finish(absl::AbortedError("this host was silent for too long"));
     }
   }

@@ -11,6 +11,7 @@
 #include "common/times.h"
 #include "controller/cluster/cluster.h"
 #include "controller/service/clock_skew.h"
+#include "controller/settings.h"
 #include "controller/store/journal.h"
 
 namespace muster {
@@ -31,7 +32,8 @@ class Coordinator {
 
   enum class Store { kDatabase, kLogs };
 
-  Coordinator(EventLoop& loop, Journal& journal, absl::Duration host_timeout, StoredState stored);
+  Coordinator(EventLoop& loop, Journal& journal, const ControllerSettings& settings,
+              StoredState stored);
 
   // For giving it an event. The effects follow once the loop has dealt with what else is ready, so
   // that a burst of events shares one commit.
@@ -55,6 +57,9 @@ class Coordinator {
 
   // The connected agents, by host. Orders go to whichever is here at the time.
   std::map<std::string, Session>& sessions() { return sessions_; }
+
+  // Gets each host's answers to orders to inspect.
+  std::function<void(const std::string& host, const v1::Inspection&)> inspection_listener;
 
  private:
   void Flush();

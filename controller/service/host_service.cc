@@ -1,6 +1,8 @@
 #include "controller/service/host_service.h"
 
+#include "common/job_spec.h"
 #include "common/logging.h"
+#include "common/status.h"
 
 namespace muster {
 namespace {
@@ -20,6 +22,35 @@ void RemoveHost(Coordinator& coordinator, Credentials& credentials, const std::s
                      {.on_stored = [call] { call.Reply(v1::RemoveHostReply()); }});
 }
 
+void Drain(Coordinator& coordinator, const Caller& caller,
+           const rpc::Stream<v1::DrainRequest, v1::HostList>& call,
+           const v1::DrainRequest& request) {
+  const Hosts& hosts = coordinator.cluster().hosts();
+  absl::Status valid = request.reason().empty()
+                           ? absl::OkStatus()
+                           : Annotate(CheckJobName(request.reason()), "reason");
+  for (const std::string& name : request.names()) {
+    if (valid.ok() && !hosts.contains(name)) valid = NoSuchHost(name, hosts);
+  }
+  if (!valid.ok()) {
+    call.Finish(valid);
+    return;
+  }
+  const std::string reason =
+      absl::StrCat("by ", caller.name(), request.reason().empty() ? "" : ": ", request.reason());
+  v1::HostList list;
+  for (const std::string& name : request.names()) {
+    LogInfo("host ", name, request.undrain() ? " is undrained " : " is drained ", reason);
+    coordinator.Change().Drain(name, request.undrain() ? "" : reason);
+    *list.add_hosts() = hosts.at(name).ToStatus();
+  }
+  coordinator.Commit({}, {.on_stored = [call, list] { call.Reply(list); },
+                          .on_trouble =
+                              [call](const absl::Status& status) {
+                                call.Finish(Annotate(status, "done, but not yet stored"));
+                              }});
+}
+
 }  // namespace
 
 void RouteHostService(const Gate& gate, EventLoop& loop, Coordinator& coordinator,
@@ -37,6 +68,7 @@ void RouteHostService(const Gate& gate, EventLoop& loop, Coordinator& coordinato
                }
                call.Reply(list);
              });
+  gate.Route(rpc::kDrain, Caller::ADMIN, loop, std::bind_front(Drain, std::ref(coordinator)));
   gate.Route(rpc::kRemoveHost, Caller::ADMIN, loop,
              [&](const Caller&, const auto& call, const v1::RemoveHostRequest& request) {
                RemoveHost(coordinator, credentials, request.name(), call);

@@ -193,7 +193,7 @@ void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
 
 v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord& job,
                                       Detail detail) const {
-  v1::JobStatus status = coordinator_.cluster().Describe(job, detail);
+  v1::JobStatus status = coordinator_.cluster().Describe(job, detail, coordinator_.Now());
   if (!CheckOwner(caller, job).ok()) HidePrivate(status);
   return status;
 }

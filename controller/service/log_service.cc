@@ -74,10 +74,13 @@ LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& c
              });
   gate.Route(rpc::kReadLogs, Caller::USER, loop_, std::bind_front(&LogService::Authorize, this));
   coordinator.AddJobListener([this](const v1::JobRecord& job) {
-    if (!HasEnded(job.state()) || job.attempts().empty()) return;
-    const v1::AttemptRecord& attempt = *job.attempts().rbegin();
-    loop_.Post([this, id = job.id(), folder = store_.FolderOf(job.id(), attempt.id()),
-                sizes = SizesOf(attempt)] { OnAttemptEnded(id, folder, sizes); });
+    // One attempt's end and the next one's start may be told together.
+    for (int i = std::max(job.attempts_size() - 2, 0); i < job.attempts_size(); ++i) {
+      const v1::AttemptRecord& attempt = job.attempts(i);
+      if (!attempt.has_end_time()) continue;
+      loop_.Post([this, id = job.id(), folder = store_.FolderOf(job.id(), attempt.id()),
+                  sizes = SizesOf(attempt)] { OnAttemptEnded(id, folder, sizes); });
+    }
   });
   loop_.RunInBackground();
   sync_loop_.RunInBackground();
@@ -171,7 +174,7 @@ void LogService::Authorize(const Caller& caller, const ReadCall& call,
     }
     const v1::JobRecord& job = **found;
     const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
-    const bool ended = HasEnded(job.state());
+    const bool ended = HasEnded(job.state()) || attempt.has_end_time();
     const Reading reading{.call = call,
                           .folder = store_.FolderOf(job.id(), attempt.id()),
                           .sizes = ended ? SizesOf(attempt) : SourceSizes(),

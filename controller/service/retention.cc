@@ -48,7 +48,7 @@ void Retention::PruneLogs(const std::vector<uint64_t>& expired_jobs) {
                          .expired_jobs = {expired_jobs.begin(), expired_jobs.end()},
                          .expire_before = coordinator_.Now() - settings_.keep_for};
   for (const auto& [id, job] : coordinator_.cluster().jobs()) {
-    if (job.placed() && !job.ended()) round.active_jobs.insert(id);
+    if (!job.record().attempts().empty() && !job.ended()) round.active_jobs.insert(id);
   }
   {
     const absl::MutexLock lock(&mutex_);

@@ -24,7 +24,7 @@ bool Parse(const Sqlite::Row& row, Record& record) {
 
 // From the columns beside the record, so that the job does not just vanish.
 v1::JobRecord DamagedJob(const Sqlite::Row& row) {
-  const Verdict verdict = FinalVerdict(
+  const Verdict verdict = PlainVerdict(
       v1::Cause::HOST_FAULT,
       "its record on the controller's disk is damaged; 'ctl hosts' shows whether it still runs");
   v1::JobRecord job;

@@ -105,6 +105,9 @@ v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
   AddVariable(*spec.mutable_env(), "JOB_PYTHON", is_python ? program : "python");
   spec.set_name("check");
   spec.set_unlisted(true);
+  spec.clear_restarts();
+  spec.clear_notify();
+  spec.clear_hang_timeout();
   spec.mutable_launch()->set_program(program);
   spec.mutable_launch()->set_typed("ctl check");
   spec.mutable_command()->set_shell(script);

@@ -17,15 +17,18 @@ using ExitStatus = absl::StatusOr<int>;
 ExitStatus CancelCommand(Flags& flags, const Arguments& arguments);
 ExitStatus CheckCommand(Flags& flags, const Arguments& arguments);
 ExitStatus DownCommand(Flags& flags, const Arguments& arguments);
+ExitStatus DrainCommand(Flags& flags, const Arguments& arguments);
 ExitStatus HostsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus JobsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus LogsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus RemoveCommand(Flags& flags, const Arguments& arguments);
 ExitStatus RunCommand(Flags& flags, const Arguments& arguments);
 ExitStatus SignalCommand(Flags& flags, const Arguments& arguments);
+ExitStatus StacksCommand(Flags& flags, const Arguments& arguments);
 ExitStatus StatusCommand(Flags& flags, const Arguments& arguments);
 ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments);
 ExitStatus TokenCommand(Flags& flags, const Arguments& arguments);
+ExitStatus UndrainCommand(Flags& flags, const Arguments& arguments);
 ExitStatus UpCommand(Flags& flags, const Arguments& arguments);
 ExitStatus WaitCommand(Flags& flags, const Arguments& arguments);
 

@@ -18,6 +18,8 @@ std::string Remark(const v1::HostStatus& host) {
     remarks.push_back(
         absl::StrCat("runs job ", id, " with no record here; 'ctl cancel ", id, "' stops it"));
   }
+  const std::map<std::string, std::string> labels(host.labels().begin(), host.labels().end());
+  remarks.push_back(absl::StrJoin(labels, " ", absl::PairFormatter("=")));
   std::erase(remarks, "");
   return absl::StrJoin(remarks, "; ");
 }

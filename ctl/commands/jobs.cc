@@ -9,7 +9,12 @@ constexpr uint32_t kEndedJobsShown = 20;
 
 std::string Remark(const v1::JobStatus& job) {
   if (!job.waiting_for().empty()) return "waiting for " + job.waiting_for();
-  const std::string& message = job.cause().message();
+  if (job.has_silent_since() && job.state() == v1::JobStatus::RUNNING) {
+    return "silent since " + LocalTime(job.silent_since());
+  }
+  if (job.attempt() > 1 && job.cause().message().empty())
+    return absl::StrCat("attempt ", job.attempt());
+  const std::string message = Accusation(job.cause());
   return message.substr(0, message.find('\n'));
 }
 

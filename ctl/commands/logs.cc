@@ -91,7 +91,9 @@ ExitStatus LogsCommand(Flags& flags, const Arguments& arguments) {
     return 0;
   }
   if (!query.to_screen) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
-  RETURN_IF_ERROR(ShowLogs(client, job, query));
+  RETURN_IF_ERROR(query.follow && query.attempt == 0
+                      ? FollowAttempts(client, job, query, job.attempt())
+                      : ShowLogs(client, job, query));
   if (!query.to_screen) Say("wrote the logs of job ", job.id(), " to ", query.folder);
   return 0;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "common/exit_codes.h"
 #include "ctl/commands/commands.h"
 #include "ctl/dry_run.h"
 #include "ctl/job_report.h"
@@ -13,8 +14,6 @@
 
 namespace muster {
 namespace {
-
-constexpr int kInterruptedExitCode = 130;
 
 sigset_t Interrupts() {
   sigset_t interrupts;
@@ -46,7 +45,7 @@ void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
       std::thread(Cancel, config, id, now).detach();
     }
     sigwait(&interrupts, &signal);
-    _exit(kInterruptedExitCode);
+    _exit(kCancelExitCode);
   }).detach();
 }
 
@@ -60,10 +59,17 @@ ExitStatus RunJob(Client& client, const v1::JobSpec& spec, const LogQuery& query
       const v1::JobStatus placed,
       WaitUntil(client, JobWithId(id), [](const auto& job) { return job.attempt() > 0; }));
   if (placed.attempt() > 0) {
-    RETURN_IF_ERROR(Annotate(ShowLogs(client, placed, query), "no longer following job ", id));
+    RETURN_IF_ERROR(Annotate(FollowAttempts(client, placed, query, /*first_attempt=*/1),
+                             "no longer following job ", id));
   }
   ASSIGN_OR_RETURN(const v1::JobStatus ended, WaitForEnd(client, JobWithId(id)));
   PrintToStderr(ReportOn(ended, Painter(STDERR_FILENO)) + (logs_are_kept ? LogHint(ended) : ""));
+  // The private cluster is about to go.
+  if (!logs_are_kept && ended.notify_job_id() != 0) {
+    ASSIGN_OR_RETURN(const v1::JobStatus notice,
+                     WaitForEnd(client, JobWithId(ended.notify_job_id())));
+    if (notice.exit_code() != 0) Warn("notify failed: " + notice.cause().last_output());
+  }
   return ended.exit_code();
 }
 

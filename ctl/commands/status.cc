@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <cmath>
+
 #include "absl/strings/str_join.h"
 
 #include "common/address.h"
@@ -54,13 +56,36 @@ void PrintRanks(const v1::JobStatus& job) {
   PrintTable(rows);
 }
 
+void PrintAttempts(const v1::JobStatus& job) {
+  std::vector<Row> rows = {{{"ATTEMPT"}, {"STARTED"}, {"TIME"}, {"HOSTS"}, {"CAUSE"}}};
+  for (const v1::AttemptStatus& attempt : job.attempts()) {
+    std::vector<std::string> hosts;
+    for (const v1::JobHost& host : attempt.hosts()) hosts.push_back(host.name());
+    const absl::Time end = attempt.has_end_time() ? FromProto(attempt.end_time()) : absl::Now();
+    const std::string cause = Accusation(attempt.cause());
+    rows.push_back({{absl::StrCat(attempt.number())},
+                    {LocalTime(attempt.place_time())},
+                    {ShortDuration(end - FromProto(attempt.place_time()))},
+                    {ListSome(hosts, 4)},
+                    {cause.substr(0, cause.find('\n'))}});
+  }
+  PrintTable(rows);
+}
+
 void PrintFacts(const v1::JobStatus& job) {
   Print(absl::StrCat("\nname       ", job.name(), "\nuser       ", job.user(), "\nsubmitted  ",
                      LocalTime(job.submit_time()), "\n"));
+  if (job.notify_job_id() != 0)
+    Print(absl::StrCat("notify     ran as job ", job.notify_job_id(), "\n"));
   if (job.master_port() == 0) return;
   const Endpoint master{.host = job.master_addr(),
                         .port = static_cast<uint16_t>(job.master_port())};
   Print(absl::StrCat("master     ", master.ToString(), "\n"));
+  Print(absl::StrCat("running    ", std::lround(100 * job.running_share()), "% of its time\n"));
+  if (const v1::JobHost& first = job.hosts(0); !first.dump_folder().empty()) {
+    Print(absl::StrCat("dumps      ", first.name(), ":", first.dump_folder(),
+                       job.hosts_size() > 1 ? ", and its like on each host\n" : "\n"));
+  }
 }
 
 }  // namespace
@@ -80,6 +105,10 @@ ExitStatus StatusCommand(Flags& flags, const Arguments& arguments) {
   }
   Print(ReportOn(job, Painter(STDOUT_FILENO)) + LogHint(job));
   PrintFacts(job);
+  if (job.attempts_size() > 1) {
+    Print("\n");
+    PrintAttempts(job);
+  }
   if (!job.ranks().empty()) {
     Print("\n");
     PrintRanks(job);

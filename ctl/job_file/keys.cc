@@ -12,6 +12,7 @@
 #include "common/account.h"
 #include "common/address.h"
 #include "common/files.h"
+#include "common/host_ranges.h"
 #include "common/job_spec.h"
 #include "common/signals.h"
 #include "common/status.h"
@@ -152,6 +153,42 @@ absl::Status ReadTimeout(const YamlNode& value, JobDraft& draft) {
   return ReadLimit<&Spec::mutable_timeout>(value, draft);
 }
 
+absl::Status ReadHangTimeout(const YamlNode& value, JobDraft& draft) {
+  if (absl::EqualsIgnoreCase(value.text, "none")) return absl::OkStatus();
+  return ReadLimit<&Spec::mutable_hang_timeout>(value, draft);
+}
+
+absl::Status ReadRestarts(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const uint32_t count, ReadCount(value, 0, kMaxRestarts));
+  draft.spec.set_restarts(count);
+  return absl::OkStatus();
+}
+
+absl::Status ReadNotify(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(*draft.spec.mutable_notify(), ReadCommand(value));
+  return absl::OkStatus();
+}
+
+absl::Status ReadLabels(const YamlNode& value, JobDraft& draft) {
+  if (value.kind == YamlNode::Kind::kText || value.kind == YamlNode::Kind::kList) {
+    return Invalid("expected a map, such as {rack: a1}");
+  }
+  for (const auto& [key, label] : value.entries) {
+    const absl::StatusOr<std::string> text = ReadText(*label);
+    RETURN_IF_ERROR(Annotate(text.status(), Printable(key->text)));
+    RETURN_IF_ERROR(CheckLabel(key->text, *text));
+    (*draft.spec.mutable_labels())[key->text] = *text;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadExclude(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> texts, ReadTexts(value));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandHosts(absl::StrJoin(texts, " ")));
+  draft.spec.mutable_exclude()->Assign(names.begin(), names.end());
+  return absl::OkStatus();
+}
+
 constexpr auto kKeys = std::to_array<JobKey>({
     {.name = "command", .read = ReadMainCommand, .known_as = "cmd run script entrypoint args"},
     {.name = "name", .read = ReadName, .known_as = "job job_name"},
@@ -192,6 +229,13 @@ constexpr auto kKeys = std::to_array<JobKey>({
      .read = ReadLimit<&Spec::mutable_prepare_timeout>,
      .known_as = "setup_timeout"},
     {.name = "timeout", .read = ReadTimeout, .known_as = "time time_limit walltime max_duration"},
+    {.name = "hang_timeout",
+     .read = ReadHangTimeout,
+     .known_as = "idle_timeout inactivity_timeout"},
+    {.name = "restarts", .read = ReadRestarts, .known_as = "max_restarts retries retry requeue"},
+    {.name = "notify", .read = ReadNotify, .known_as = "on_failure on_exit epilog webhook"},
+    {.name = "labels", .read = ReadLabels, .known_as = "constraint constraints node_selector tags"},
+    {.name = "exclude", .read = ReadExclude, .known_as = "exclude_hosts avoid"},
 });
 
 }  // namespace

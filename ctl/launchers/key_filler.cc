@@ -105,6 +105,12 @@ absl::Status FillPort(const std::string& source, uint32_t port, v1::JobSpec& spe
   return Contradicts(source, "master_port: ", spec.master_port());
 }
 
+absl::Status FillRestarts(const std::string& source, uint32_t count, v1::JobSpec& spec) {
+  if (!spec.has_restarts()) spec.set_restarts(count);
+  if (spec.restarts() == count) return absl::OkStatus();
+  return Contradicts(source, "restarts: ", spec.restarts());
+}
+
 bool HasHosts(const v1::JobSpec& spec) { return spec.host_count() > 0 || !spec.hosts().empty(); }
 
 }  // namespace muster

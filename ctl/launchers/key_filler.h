@@ -20,6 +20,7 @@ absl::Status FillRanksPerHost(const std::string& source, uint32_t ranks, v1::Job
 absl::Status FillTotalRanks(const std::string& source, uint32_t ranks, v1::JobSpec& spec);
 absl::Status FillGpuIds(const std::string& source, const std::string& list, v1::JobSpec& spec);
 absl::Status FillPort(const std::string& source, uint32_t port, v1::JobSpec& spec);
+absl::Status FillRestarts(const std::string& source, uint32_t count, v1::JobSpec& spec);
 
 bool HasHosts(const v1::JobSpec& spec);
 

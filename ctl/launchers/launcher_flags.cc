@@ -145,8 +145,11 @@ absl::Status ApplyMeaning(const std::string& name, const Word& value, Meaning me
     case Meaning::kReplaced:
       draft.warnings.push_back(source + " is replaced by what Muster assigns");
       return absl::OkStatus();
-    case Meaning::kRestarts:
-      return *text == "0" ? absl::OkStatus() : CannotHonour(source);
+    case Meaning::kRestarts: {
+      const absl::StatusOr<uint64_t> count = ParseNumber(*text, 0, kMaxRestarts);
+      return count.ok() ? FillRestarts(source, *count, draft.spec)
+                        : Annotate(count.status(), source);
+    }
     default:
       return ApplyCount(source, *text, meaning, draft.spec);
   }

@@ -29,7 +29,6 @@ enum class Meaning {
   kLogging,
   // Changes nothing for workers.
   kIgnored,
-  // Only 0 is accepted.
   kRestarts,
   kRefused,
   // The adapter looks it up.

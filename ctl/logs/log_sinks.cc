@@ -93,7 +93,8 @@ FolderSink::FolderSink(const std::string& folder, const v1::JobStatus& job,
     : options_(std::move(options)) {
   const std::string stem = absl::StrCat(
       folder, "/", FileNameOf(job.name()), "_", job.id(), "_",
-      absl::FormatTime("%Y%m%d-%H%M%S", FromProto(job.start_time()), absl::LocalTimeZone()));
+      absl::FormatTime("%Y%m%d-%H%M%S", FromProto(job.start_time()), absl::LocalTimeZone()),
+      job.attempt() > 1 ? absl::StrCat("_attempt", job.attempt()) : "");
   for (const LogSource& source : sources) {
     const std::string whose = source.id < 0 ? "setup" : absl::StrCat("rank", source.id);
     files_.emplace(source.id, File{.path = absl::StrCat(stem, "_", whose, "_", source.host, ".log"),

@@ -12,6 +12,7 @@
 #include "common/log_record.h"
 #include "common/text.h"
 #include "common/times.h"
+#include "ctl/job_report.h"
 #include "ctl/logs/log_sinks.h"
 
 namespace muster {
@@ -113,7 +114,12 @@ absl::Status PrepareLogFolder(const std::string& folder) {
   return absl::OkStatus();
 }
 
-absl::Status ShowLogs(Client& client, const v1::JobStatus& job, const LogQuery& query) {
+absl::Status ShowLogs(Client& client, const v1::JobStatus& latest, const LogQuery& query) {
+  v1::JobStatus job = latest;
+  if (query.attempt != 0 && std::cmp_less_equal(query.attempt, job.attempts_size())) {
+    job.set_attempt(query.attempt);
+    *job.mutable_hosts() = latest.attempts(static_cast<int>(query.attempt) - 1).hosts();
+  }
   ASSIGN_OR_RETURN(const std::vector<LogSource> sources, ChooseSources(job, query));
   Sinks sinks;
   if (!query.folder.empty()) {
@@ -131,6 +137,28 @@ absl::Status ShowLogs(Client& client, const v1::JobStatus& job, const LogQuery& 
   });
   for (const auto& sink : sinks) status.Update(sink->Finish());
   return status;
+}
+
+absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,
+                            uint32_t first_attempt) {
+  const std::vector<std::string> hosts = query.hosts;
+  for (query.attempt = first_attempt;; ++query.attempt) {
+    if (hosts.empty() || !query.hosts.empty()) RETURN_IF_ERROR(ShowLogs(client, job, query));
+    const int index = static_cast<int>(query.attempt) - 1;
+    ASSIGN_OR_RETURN(job, client.Call(rpc::kGetJob, JobWithId(job.id())));
+    if (HasEnded(job.state()) && job.attempt() == query.attempt) return absl::OkStatus();
+    PrintToStderr(ReportOn(job.attempts(index), Painter(STDERR_FILENO)));
+    ASSIGN_OR_RETURN(job, WaitUntil(client, JobWithId(job.id()), [&](const v1::JobStatus& status) {
+                       return status.attempt() > query.attempt;
+                     }));
+    if (job.attempt() == query.attempt) return absl::OkStatus();
+    query.tail.reset();
+    // Some may have been replaced.
+    query.hosts.clear();
+    for (const v1::JobHost& host : job.attempts(index + 1).hosts()) {
+      if (std::ranges::count(hosts, host.name()) > 0) query.hosts.push_back(host.name());
+    }
+  }
 }
 
 }  // namespace muster

@@ -39,6 +39,10 @@ absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text);
 absl::Status PrepareLogFolder(const std::string& folder);
 
 // The job has been placed.
-absl::Status ShowLogs(Client& client, const v1::JobStatus& job, const LogQuery& query);
+absl::Status ShowLogs(Client& client, const v1::JobStatus& latest, const LogQuery& query);
+
+// Follows that attempt and each one after it, saying in between why the last one failed.
+absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,
+                            uint32_t first_attempt);
 
 }  // namespace muster

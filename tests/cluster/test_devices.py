@@ -2,25 +2,7 @@
 
 import pytest
 
-from harness.ctl import PROGRAMS
-
 SHOW = "echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
-
-
-@pytest.fixture
-def nvml(folder):
-    """Sets what the driver says, and returns the variables that make programs use it."""
-
-    def describe(*states, model="NVIDIA H100"):
-        lines = [s if " " in s else f"{bus} {s} {model}" for bus, s in enumerate(states)]
-        (folder / "gpus.new").write_text("\n".join(lines) + "\n")
-        (folder / "gpus.new").rename(folder / "gpus")
-        return {
-            "LD_LIBRARY_PATH": str(PROGRAMS.parent / "fake-nvml"),
-            "FAKE_NVML": f"{folder}/gpus",
-        }
-
-    return describe
 
 
 def test_gpus_are_found_and_numbered_as_cuda_will(make_cluster, nvml):

@@ -48,7 +48,8 @@ def test_a_longer_one_ends_the_job_and_the_host_cleans_up_when_it_heals(make_pai
     ctl.wait_for_output(job, "early", 2)
     network.cut("b")
     assert "host b stopped answering" in ctl("wait", status=125).stderr
-    assert cluster.job_processes() == cluster.job_processes("b") != []
+    assert cluster.job_processes("b")
+    assert not cluster.job_processes("a")
     assert ctl("logs", "--rank", 1).stdout.endswith("the end of this output may be missing]\n")
     assert not ctl.hosts()["b"]["gpus"][0]["free"]
 
@@ -131,7 +132,7 @@ def test_a_rank_that_fails_while_the_controller_is_down_ends_the_others_later(cl
     wait_for(lambda: not cluster.job_processes("b"))
     assert cluster.job_processes("a")
     cluster.controller.start()
-    assert "rank 3 on b exited with status 9" in ctl("wait", status=9).stderr
+    assert "rank 3 on b (GPU 1) exited with status 9" in ctl("wait", status=9).stderr
     assert cluster.job_processes() == []
 
 
@@ -188,7 +189,7 @@ def test_clocks_an_hour_apart_confuse_neither_the_blame_nor_the_logs(cluster, ct
     ctl.write("go", "")
     wait_for(lambda: not cluster.keepers("b"))
     cluster.agents["b"].start()
-    assert "rank 0 on a exited with status 3" in ctl("wait", status=3).stderr
+    assert "rank 0 on a (GPU 0) exited with status 3" in ctl("wait", status=3).stderr
 
     lines = [line.split() for line in ctl("logs", "--timestamps").stdout.splitlines()]
     assert [line[-1] for line in lines] == ["first", "second"]

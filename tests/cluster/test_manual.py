@@ -73,5 +73,5 @@ def test_the_demo_trains_then_fails_and_leaves_nothing(folder):
     demo = subprocess.run(["scripts/demo.sh"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     assert demo.stdout.count("learnt y = 3.000x + 1.000") == 4
-    assert "rank 2 on local1 exited with status 1" in demo.stderr
+    assert "raised ValueError\n  train.py:" in demo.stderr
     assert processes.mentioning(folder) == list(folder.iterdir()) == []

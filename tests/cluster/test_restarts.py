@@ -71,7 +71,7 @@ def test_what_happens_while_a_daemon_is_out_is_told_when_it_returns(
     open_gate("saved", "STOPPING")
 
     assert (wait.wait(), follow.wait()) == (7, 0)
-    assert "rank 0 on a exited with status 7" in wait.stderr
+    assert "rank 0 on a (GPU 0) exited with status 7" in wait.stderr
     for rank, pid in enumerate(pids):
         expected = [f"[rank {rank}] {number}" for number in [pid, *range(1, 1001)]]
         assert [line for line in follow.stdout.splitlines() if f"[rank {rank}]" in line] == expected
@@ -113,7 +113,7 @@ def test_with_both_daemons_down_a_failure_still_ends_its_host_and_is_told_later(
     assert cluster.job_processes() == cluster.job_processes("b") != []
     cluster.controller.start()
     cluster.agents["a"].start()
-    assert "rank 1 on a exited with status 5\n  why" in ctl("wait", status=5).stderr
+    assert "rank 1 on a (GPU 1) exited with status 5\n  why" in ctl("wait", status=5).stderr
     assert ctl("logs", "--rank", 1).stdout == "why\n"
     assert cluster.job_processes() == []
 

@@ -34,7 +34,7 @@ def states(status):
 
 def test_one_failing_rank_ends_those_that_never_talk_to_it(cluster, ctl):
     run = ctl.run("[ $RANK = 2 ] && { echo boom >&2; exit 1; }; sleep 600", hosts=2, status=1)
-    assert "rank 2 on b exited with status 1\n  boom\n3 other ranks were stopped." in run.stderr
+    assert "rank 2 on b (GPU 0) exited with status 1\n  boom\n3 other ranks were stopped." in run.stderr
     assert "ctl logs 1 --rank 2" in run.stderr
     assert cluster.job_processes() == []
     status = ctl.status()
@@ -53,7 +53,8 @@ def kill_rank_and_check(cluster, victim):
         assert all(is_locked(ctl.work / f"lock{i}") for i in range(4))
         os.kill(rank["pid"], signal.SIGKILL)
         assert run.wait() == 137
-        assert f"rank {victim} on {rank['host']} was killed by SIGKILL, not by Muster" in run.stderr
+        who = f"rank {victim} on {rank['host']} (GPU {victim % 2})"
+        assert f"{who} was killed by SIGKILL, not by Muster" in run.stderr
         assert "queued" not in run.stderr
         assert cluster.job_processes() == []
         assert not any(is_locked(ctl.work / f"lock{i}") for i in range(4))
@@ -188,7 +189,7 @@ def test_the_victim_that_exits_first_is_not_blamed(ctl):
         until [ -e gone1 ] && [ -e gone2 ] && [ -e gone3 ]; do sleep 0.02; done
         sleep 0.2; echo 'ValueError: the real cause' >&2; exit 7"""
     run = ctl.run(script, hosts=2, status=7)
-    assert "rank 0 on a exited with status 7\n  ValueError: the real cause" in run.stderr
+    assert "rank 0 on a (GPU 0) exited with status 7\n  ValueError: the real cause" in run.stderr
 
 
 def test_a_cut_link_ends_the_job_and_the_host_cleans_up_when_it_heals(make_cluster, network):

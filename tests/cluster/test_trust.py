@@ -71,7 +71,7 @@ def test_a_users_token_is_refused_for_the_calls_of_admins_and_agents(cluster):
     cluster.ctl_of("ada")
     secret = secret_in(cluster.folder / "ada.yaml")
     for method in every_rpc():
-        if re.search("Agents/|Token|RemoveHost", method):
+        if re.search("Agents/|Token|RemoveHost|Drain", method):
             assert refusal(cluster, method, secret) == "PERMISSION_DENIED", method
 
 

@@ -66,7 +66,14 @@ def test_ranks_run_as_the_tokens_user_with_that_users_groups(cluster, alice, bob
 
 
 def test_a_user_sees_that_anothers_job_exists_and_no_more(cluster, alice, bob, alices_job):
-    for command in (["logs"], ["logs", "-f"], ["cancel"], ["cancel", "--now"], ["signal", "KILL"]):
+    for command in (
+        ["logs"],
+        ["logs", "-f"],
+        ["cancel"],
+        ["cancel", "--now"],
+        ["signal", "KILL"],
+        ["stacks"],
+    ):
         refused = bob(*command, alices_job, status=1)
         assert (refused.stdout, refused.stderr) == ("", "ctl: job 1 belongs to alice\n")
     assert "you have no jobs" in bob("cancel", status=1).stderr
@@ -150,7 +157,7 @@ def test_revoking_a_token_ends_its_streams_for_good_and_leaves_its_jobs(
     cluster, alice, bob, alices_job
 ):
     admin = cluster.ctl
-    follow = alice.start("logs", "-f")
+    follow = alice.start("logs", "-f", alices_job)
     run = alice.start("run", alice.job_file(f"echo up; {WAIT_FOR_GO}"))
     others = bob.start("wait", alices_job)
     wait_for(lambda: "private" in follow.stdout and "up" in run.stdout)

@@ -56,3 +56,29 @@ def test_ranks_connect_whatever_the_hosts_names_and_interfaces(hosts, network, f
     check = ctl("check", *small).stdout
     assert re.search(r"all-reduce: 2 ranks agree over gloo, at \d+\.\d+ GB/s", check)
     assert check.count("torch 2.13.0, accelerate 1.13.0") == 2
+
+
+def test_a_job_that_loses_a_rank_and_then_a_host_ends_with_the_same_weights(make_cluster, network):
+    cluster = make_cluster(network=network).add_hosts("h1", "h2", "spare")
+    ctl = cluster.ctl
+    ctl.limit = 600
+    activate(ctl, TORCH)
+    copy_example(ctl, "checkpoint")
+    calm = ctl("run", "job.yaml", "--", "--checkpoint", "calm.pt", "--pause", 0).stdout
+
+    run = ctl.start("run", "job.yaml")
+    wait_for(lambda: "saved step 50" in run.stdout, limit=ctl.limit)
+    os.kill(ctl.status()["ranks"][3]["pid"], signal.SIGKILL)
+    wait_for(
+        lambda: ctl.status()["attempt"] == 2 and "saved" in ctl("logs").stdout, limit=ctl.limit
+    )
+    network.cut("h1")
+    cluster.cut_power("h1")
+    assert run.wait(ctl.limit) == 0
+
+    attempts = ctl.status()["attempts"]
+    assert [attempt["cause"]["kind"] for attempt in attempts] == ["KILLED", "HOST_LOST", "NONE"]
+    assert [host["name"] for host in attempts[2]["hosts"]] == ["spare", "h2"]
+    assert len(set(re.findall(r"starting at step (\d+)", run.stdout))) == 3
+    weights = re.findall(r"weights (\w{64})", calm + run.stdout)
+    assert weights == [weights[0]] * 8

@@ -17,6 +17,8 @@ ALWAYS = {
     "RECORDS": "the two runs write to different folders",
     "PATH": "the host's own follows the submitter's",
     "PYTHONUNBUFFERED": "so that output is live",
+    "PYTHONFAULTHANDLER": "so that a native crash shows where Python was",
+    "TORCH_NCCL_DUMP_ON_TIMEOUT TORCH_*_TEMP_FILE": "for the flight recorder",
     "CUDA_VISIBLE_DEVICES": "empty, since a job with no GPUs must not see those of others",
     "GLOO_SOCKET_IFNAME NCCL_SOCKET_IFNAME": "Muster picks the interface",
 }
@@ -24,7 +26,7 @@ TORCHRUN = {
     "NODE_RANK": "Muster sets it under every launcher",
     "TORCHELASTIC_RUN_ID": "it is the job's id",
     "TORCHELASTIC_USE_AGENT_STORE": "with no torchrun, rank 0 serves the store",
-    "TORCHELASTIC_ERROR_FILE": "only torchrun reads that file",
+    "TORCHELASTIC_ERROR_FILE": "each has a folder of its own for it",
     "TORCHELASTIC_SIGNALS_TO_HANDLE": "torchrun's own setting, which leaks to its workers",
 }
 IMPORTED = {

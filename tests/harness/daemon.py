@@ -30,6 +30,7 @@ class Daemon:
     def start(self, wait=True):
         self._take_notifications()
         env = {"PATH": os.environ["PATH"], "NOTIFY_SOCKET": str(self._socket_path), **self.env}
+        env["TMPDIR"] = str(self.state.parent)
         with open(self.log_path, "ab") as log:
             self.process = subprocess.Popen(self.command, stderr=log, env=env, **self._popen)
         if wait:

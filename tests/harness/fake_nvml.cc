@@ -2,10 +2,13 @@
 //
 // $FAKE_NVML names a file, read at each call, with a line for each GPU: "BUS STATE MODEL". STATE is
 // idle, busy, hidden or lost. A first line of "mismatch" makes the library fail to start.
+// Each line "BUS TYPE XID" that is added to $FAKE_NVML.events becomes an event.
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -16,9 +19,14 @@ struct Gpu {
   std::string model;
 };
 
-std::ifstream OpenFile() {
+struct EventSet {
+  std::map<uintptr_t, uint64_t> types_by_handle;
+  size_t taken = 0;
+};
+
+std::ifstream OpenFile(const std::string& suffix = "") {
   const char* path = std::getenv("FAKE_NVML");
-  return std::ifstream(path == nullptr ? "" : path);
+  return std::ifstream(path == nullptr ? "" : path + suffix);
 }
 
 std::vector<Gpu> ReadGpus() {
@@ -76,6 +84,32 @@ int nvmlDeviceGetUUID(uintptr_t handle, char* buffer, unsigned size) {
 int nvmlDeviceGetPciInfo_v3(uintptr_t handle, unsigned* info) {
   info[5] = GpuOf(handle).bus;
   return 0;
+}
+
+int nvmlEventSetCreate(EventSet** events) {
+  *events = new EventSet();
+  return 0;
+}
+
+int nvmlDeviceRegisterEvents(uintptr_t handle, uint64_t types, EventSet* events) {
+  events->types_by_handle[handle] |= types;
+  return 0;
+}
+
+// An event is a handle, a type and an Xid.
+int nvmlEventSetWait_v2(EventSet* events, uint64_t* event, unsigned /*milliseconds*/) {
+  std::ifstream file = OpenFile(".events");
+  unsigned bus = 0;
+  for (size_t i = 0; i <= events->taken; ++i) file >> bus >> event[1] >> event[2];
+  if (file) {
+    ++events->taken;
+    for (const auto& [handle, types] : events->types_by_handle) {
+      event[0] = handle;
+      if (GpuOf(handle).bus == bus && (types & event[1]) != 0) return 0;
+    }
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  return 10;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned* count, void* /*records*/) {

@@ -83,6 +83,10 @@ void ControllerNode::Submit(const v1::JobSpec& spec,
 void ControllerNode::Cancel(uint64_t job_id, bool skip_grace) {
   Change().StopStrays(job_id, kDefaultStopGrace);
   Change().Cancel(job_id, "ada", skip_grace, scheduler_.now());
+  if (!cluster_->jobs().contains(job_id)) return;
+  const std::string name = cluster_->jobs().at(job_id).record().spec().name();
+  Flush();
+  Commit({}, {.on_stored = [this, name] { ledger_.OnCancelAcknowledged(name); }});
 }
 
 void ControllerNode::Start() {
@@ -165,9 +169,8 @@ void ControllerNode::Flush() {
   for (const auto& [id, job] : effects.changes.jobs) {
     scheduler_.Trace("job ", id, " (", job.spec().name(), ") is ",
                      v1::JobStatus::State_Name(job.state()), " ", job.cause().message());
-    if (!HasEnded(job.state())) continue;
-    ledger_.OnJobEnded(job);
-    ended.push_back(id);
+    ledger_.OnJobChanged(job);
+    if (HasEnded(job.state())) ended.push_back(id);
   }
   if (effects.changes.empty() && held.empty()) return;
   Commit(std::move(effects.changes), {.on_stored = [this, held, ended] {

@@ -96,7 +96,13 @@ absl::Status HostNode::StartKeeper(const std::string& attempt_id,
 void HostNode::TellKeeper(const v1::Order& order) {
   Locally([this, order] {
     const auto folder = folders_.find(order.attempt_id());
-    if (folder != folders_.end()) folder->second.keeper->OnOrder(order);
+    if (folder == folders_.end()) return;
+    KeeperModel& keeper = *folder->second.keeper;
+    keeper.OnOrder(order);
+    if (!order.has_inspect() || !keeper.alive()) return;
+    v1::AgentMessage answer;
+    *answer.mutable_inspection() = keeper.Inspect(order.inspect());
+    TellController(answer);
   });
 }
 

@@ -12,12 +12,15 @@ KeeperModel::KeeperModel(Scheduler& scheduler, Ledger& ledger, std::string attem
       ledger_(ledger),
       id_(std::move(attempt_id)),
       assignment_(std::move(assignment)),
-      script_(ledger.scripts.at(assignment_.spec().name())),
+      script_(assignment_.spec().has_notice()
+                  ? Script{.setup_time = absl::Seconds(1), .run_time = absl::Seconds(1)}
+                  : ledger.scripts.at(assignment_.spec().name())),
       truth_(ledger.attempts[id_]),
       on_report_(std::move(on_report)),
       events_(scheduler) {
   const v1::JobHost& host = assignment_.host();
   truth_.job_name = assignment_.spec().name();
+  truth_.number = assignment_.attempt_number();
   truth_.host_count = assignment_.host_count();
   truth_.world_size = assignment_.world_size();
   truth_.gpus_held[host.name()] = {host.gpu_ids().begin(), host.gpu_ids().end()};
@@ -28,6 +31,20 @@ void KeeperModel::OnOrder(const v1::Order& order) {
   if (!alive_ || stuck_) return;
   if (order.has_start() && report_.phase() == Report::PREPARED) StartRanks();
   if (order.has_stop()) Stop(FromProto(order.stop().grace()));
+}
+
+v1::Inspection KeeperModel::Inspect(const v1::InspectOrder& order) const {
+  v1::Inspection inspection;
+  inspection.set_attempt_id(id_);
+  inspection.set_request_id(order.request_id());
+  // Only rank 0's host writes, and it stops once any rank has failed.
+  const bool writes = assignment_.host().machine_rank() == 0 || truth_.succeeded_ranks > 0;
+  const absl::Time last = writes ? std::min(truth_.broken_at, scheduler_.now()) : started_at_;
+  *inspection.mutable_quiet_for() = ToProto(scheduler_.now() - last);
+  for (const v1::RankReport& rank : report_.ranks()) {
+    if (order.stacks() && !rank.has_exit()) inspection.add_ranks()->set_rank(rank.rank());
+  }
+  return inspection;
 }
 
 void KeeperModel::Kill() {
@@ -42,7 +59,8 @@ void KeeperModel::ReleaseGpus() { truth_.gpus_held.erase(assignment_.host().name
 
 void KeeperModel::OnSetupEnded() {
   if (report_.phase() != Report::PREPARING) return;
-  if (std::cmp_equal(script_.setup_fails_on, assignment_.host().machine_rank())) {
+  if (std::cmp_equal(script_.setup_fails_on, assignment_.host().machine_rank()) &&
+      truth_.number <= script_.bad_attempts) {
     ledger_.Break(id_);
     report_.mutable_fault()->set_message("setup failed");
     Finish();
@@ -55,6 +73,7 @@ void KeeperModel::OnSetupEnded() {
 void KeeperModel::StartRanks() {
   const v1::JobHost& host = assignment_.host();
   ledger_.OnRanksStarting(id_, host.name());
+  started_at_ = scheduler_.now();
   for (int i = 0; std::cmp_less(i, host.rank_count()); ++i) {
     report_.add_ranks()->set_rank(host.first_rank() + i);
     ++live_ranks_;
@@ -67,8 +86,10 @@ void KeeperModel::StartRanks() {
 
 void KeeperModel::OnRankDone(int index) {
   if (report_.phase() != Report::RUNNING || truth_.broken_at <= scheduler_.now()) return;
-  if (std::cmp_equal(script_.failing_rank, report_.ranks(index).rank())) {
+  if (std::cmp_equal(script_.failing_rank, report_.ranks(index).rank()) &&
+      truth_.number <= script_.bad_attempts) {
     ledger_.Break(id_);
+    if (script_.hangs) return;
     EndRank(index, 1, v1::RankExit::NONE);
     events_.After(absl::Seconds(3),
                   [this] { Stop(FromProto(assignment_.spec().failure_grace())); });
@@ -122,6 +143,7 @@ void KeeperModel::Finish() {
   alive_ = false;
   ReleaseGpus();
   report_.clear_survivors();
+  report_.mutable_output_sizes();
   Advance(Report::FINISHED);
 }
 

@@ -17,6 +17,7 @@ class KeeperModel {
               v1::Assignment assignment, std::function<void()> on_report);
 
   void OnOrder(const v1::Order& order);
+  v1::Inspection Inspect(const v1::InspectOrder& order) const;
 
   // The ranks die with it. What they left holds the GPUs until ReleaseGpus.
   void Kill();
@@ -46,6 +47,7 @@ class KeeperModel {
   v1::AttemptReport report_;
   bool alive_ = true;
   bool stuck_ = false;
+  absl::Time started_at_ = scheduler_.now();
   int live_ranks_ = 0;
 };
 

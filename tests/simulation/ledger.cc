@@ -7,8 +7,8 @@
 namespace muster::simulation {
 namespace {
 
-// The longest grace, and time to reconnect.
-constexpr absl::Duration kTeardownLimit = absl::Seconds(50);
+// The longest grace or hang_timeout, and time to reconnect and ask again.
+constexpr absl::Duration kTeardownLimit = absl::Seconds(60);
 
 }  // namespace
 
@@ -39,10 +39,20 @@ void Ledger::OnRanksStarting(const std::string& attempt_id, const std::string& h
           "1: no rank starts until every host has prepared", attempt_id);
   Require(attempt.started.insert(host).second, "4: an attempt never starts twice on a host",
           attempt_id);
-  const auto started = std::ranges::count_if(attempts, [&](const auto& other) {
-    return other.second.job_name == attempt.job_name && !other.second.started.empty();
-  });
-  Require(restored_ || started == 1, "4: a job runs once", attempt.job_name);
+  if (restored_ || !scripts.contains(attempt.job_name)) return;
+  uint32_t started = 0;
+  for (const auto& [id, other] : attempts) {
+    if (other.job_name != attempt.job_name || other.started.empty()) continue;
+    ++started;
+    if (id == attempt_id || other.number > attempt.number || attempt.given_up.contains(host))
+      continue;
+    for (const auto& [holder, gpus] : other.gpus_held) {
+      Require(other.given_up.contains(holder), "3: an attempt starts once the last one is gone",
+              id);
+    }
+  }
+  Require(started <= 1 + scripts.at(attempt.job_name).restarts,
+          "4: a job runs no more often than it may", attempt.job_name);
 }
 
 void Ledger::OnRanksStopping(const std::string& attempt_id) {
@@ -50,33 +60,42 @@ void Ledger::OnRanksStopping(const std::string& attempt_id) {
           "6: a daemon's troubles do not disturb a running rank", attempt_id);
 }
 
-void Ledger::OnJobEnded(const v1::JobRecord& job) {
+void Ledger::OnJobChanged(const v1::JobRecord& job) {
   const std::string& name = job.spec().name();
-  const bool succeeded = job.state() == v1::JobStatus::SUCCEEDED;
-  Require(succeeded || job.restored() || excused_.contains(name),
+  for (const v1::AttemptRecord& record : job.attempts()) {
+    if (record.has_end_time()) CheckEnded(record, name);
+  }
+  Require(job.state() != v1::JobStatus::QUEUED || restored_ || !cancelled_.contains(name),
+          "a cancelled job is not started again", name);
+  if (!HasEnded(job.state())) return;
+  Require(job.spec().env().empty(), "8: secrets are not kept", name);
+  Require(job.state() == v1::JobStatus::SUCCEEDED || job.restored() || excused_.contains(name),
           "6: a job fails only for a reason", name);
-  if (job.attempts().empty()) return;
-  const v1::AttemptRecord& record = *job.attempts().rbegin();
-  const AttemptTruth truth =
-      attempts.contains(record.id()) ? attempts.at(record.id()) : AttemptTruth();
-  Require(!succeeded || (truth.world_size > 0 && truth.succeeded_ranks == truth.world_size),
-          "3: a job succeeds only if every rank did", name);
+}
+
+void Ledger::CheckEnded(const v1::AttemptRecord& record, const std::string& job_name) {
+  AttemptTruth& truth = attempts[record.id()];
+  Require(record.has_cause() || (truth.world_size > 0 && truth.succeeded_ranks == truth.world_size),
+          "3: a job succeeds only if every rank did", job_name);
   for (const v1::Share& share : record.shares()) {
     const std::string& host = share.host().name();
-    if (share.abandoned()) continue;
+    if (share.abandoned()) {
+      truth.given_up.insert(host);
+      continue;
+    }
     Require(!truth.gpus_held.contains(host), "3: a job is over only when its processes are gone",
-            name);
+            job_name);
     Require(!truth.started.contains(host) || truth.output_delivered.contains(host),
-            "7: output arrives, or the gap is marked", name);
+            "7: output arrives, or the gap is marked", job_name);
   }
 }
 
 void Ledger::OnDiscarded(const std::string& attempt_id, const Changes& disk) {
   for (const auto& [id, job] : disk.jobs) {
-    if (restored_ || HasEnded(job.state()) || job.attempts().empty()) continue;
-    const v1::AttemptRecord& attempt = *job.attempts().rbegin();
-    Require(attempt.id() != attempt_id, "3: a host keeps an attempt until its end is stored",
-            attempt_id);
+    for (const v1::AttemptRecord& attempt : job.attempts()) {
+      Require(restored_ || attempt.id() != attempt_id || attempt.has_end_time(),
+              "3: a host keeps an attempt until its end is stored", attempt_id);
+    }
   }
 }
 

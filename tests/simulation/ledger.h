@@ -18,11 +18,16 @@ struct Script {
   // A machine rank and a rank, or -1.
   int setup_fails_on = -1;
   int failing_rank = -1;
+  // It fails by falling silent, and in so many attempts.
+  bool hangs = false;
+  uint32_t bad_attempts = 1;
   bool ignores_signals = false;
+  uint32_t restarts = 0;
 };
 
 struct AttemptTruth {
   std::string job_name;
+  uint32_t number = 0;
   uint32_t host_count = 0;
   uint32_t world_size = 0;
   std::set<std::string> prepared;
@@ -34,6 +39,8 @@ struct AttemptTruth {
   uint32_t succeeded_ranks = 0;
   // From then on, its other ranks hang.
   absl::Time broken_at = absl::InfiniteFuture();
+  // The controller has stopped waiting for these.
+  std::set<std::string> given_up;
 };
 
 class Ledger {
@@ -47,6 +54,7 @@ class Ledger {
   // Something has happened that is a fair reason for the job not to succeed.
   void Excuse(const std::string& job_name) { excused_.insert(job_name); }
   void Break(const std::string& attempt_id);
+  void OnCancelAcknowledged(const std::string& job_name) { cancelled_.insert(job_name); }
   // Until then, a daemon or the network is not at its best.
   void Disturb(absl::Time until) { calm_from_ = std::max(calm_from_, until); }
   // The database has gone back in time, which the promise about submits does not cover.
@@ -55,7 +63,7 @@ class Ledger {
   void OnAcknowledged(const std::string& job_name, uint64_t id);
   void OnRanksStarting(const std::string& attempt_id, const std::string& host);
   void OnRanksStopping(const std::string& attempt_id);
-  void OnJobEnded(const v1::JobRecord& job);
+  void OnJobChanged(const v1::JobRecord& job);
   void OnDiscarded(const std::string& attempt_id, const Changes& disk);
 
   // After every step.
@@ -66,8 +74,11 @@ class Ledger {
   const std::string& violation() const { return violation_; }
 
  private:
+  void CheckEnded(const v1::AttemptRecord& record, const std::string& job_name);
+
   Scheduler& scheduler_;
   std::set<std::string> excused_;
+  std::set<std::string> cancelled_;
   std::map<uint64_t, std::string> acknowledged_;
   absl::Time calm_from_ = absl::InfinitePast();
   bool restored_ = false;

@@ -92,11 +92,18 @@ class World {
     script.run_time = absl::Milliseconds(1) + scheduler_.UpTo(absl::Minutes(1));
     if (scheduler_.OneIn(10)) script.setup_fails_on = scheduler_.Below(hosts_.size());
     if (scheduler_.OneIn(3)) script.failing_rank = scheduler_.Below(hosts_.size() + 1);
+    script.hangs = scheduler_.OneIn(4);
+    script.bad_attempts = 1 + scheduler_.Below(4);
     script.ignores_signals = scheduler_.OneIn(3);
+    if (scheduler_.OneIn(2)) script.restarts = 1 + scheduler_.Below(3);
 
     v1::JobSpec spec;
     spec.set_name(name);
     spec.set_launcher("torch");
+    spec.set_restarts(script.restarts);
+    spec.add_env()->set_name("SECRET");
+    if (script.hangs) *spec.mutable_hang_timeout() = ToProto(absl::Seconds(5));
+    if (scheduler_.OneIn(8)) spec.mutable_notify()->set_shell("true");
     spec.mutable_gpus()->set_count(scheduler_.Below(HostNode::kGpus + 1));
     for (const auto& [host, node] : hosts_) {
       if (scheduler_.OneIn(4)) spec.add_hosts()->set_name(host);
@@ -128,6 +135,7 @@ class World {
     if (!controller_.answering() || controller_.cluster().jobs().empty()) return;
     const auto& jobs = controller_.cluster().jobs();
     const auto& [id, job] = *std::next(jobs.begin(), scheduler_.Below(jobs.size()));
+    if (job.record().spec().has_notice()) return;
     scheduler_.Trace("job ", id, " is cancelled");
     ledger_.Excuse(job.record().spec().name());
     controller_.Cancel(id, scheduler_.OneIn(2));
@@ -140,6 +148,7 @@ class World {
       for (const auto& [attempt_id, lease] : host.leases) {
         if (lease.kind != Lease::Kind::kStray || !controller_.was_restored()) continue;
         scheduler_.Trace("the admin stops ", attempt_id);
+        for (const auto& [id, attempt] : ledger_.attempts) ledger_.Excuse(attempt.job_name);
         for (const auto& [job_name, script] : ledger_.scripts) ledger_.Excuse(job_name);
         controller_.Cancel(lease.job_id, /*skip_grace=*/false);
         return;

@@ -102,7 +102,7 @@ class ClusterTest : public testing::Test {
   }
 
   v1::JobStatus Status(uint64_t id = 1) const {
-    return cluster_->Describe(cluster_->jobs().at(id).record(), Detail::kFull);
+    return cluster_->Describe(cluster_->jobs().at(id).record(), Detail::kFull, now_);
   }
   v1::HostStatus Host(const std::string& name) const {
     return cluster_->hosts().at(name).ToStatus();

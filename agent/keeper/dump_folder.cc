@@ -1,0 +1,70 @@
+#include "agent/keeper/dump_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "google/protobuf/util/json_util.h"
+
+#include "agent/keeper/tail.h"
+#include "common/files.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMaxErrorBytes = size_t{1} << 20;
+constexpr char kErrorPrefix[] = "error-";
+
+std::string ErrorFile(uint32_t rank) { return absl::StrCat(kErrorPrefix, rank, ".json"); }
+
+}  // namespace
+
+void DumpFolder::Make(const std::string& prefix, const v1::Account& account) {
+  std::string path = prefix + "XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) return;
+  folder_ = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
+  // systemd-tmpfiles spares a locked folder, however long the job runs.
+  flock(folder_.get(), LOCK_SH | LOCK_NB);
+  owner_ = account.uid();
+  if (owner_ == geteuid() || fchown(folder_.get(), owner_, account.gid()) == 0) {
+    path_ = std::move(path);
+  } else {
+    rmdir(path.c_str());
+  }
+}
+
+void DumpFolder::AddVariables(uint32_t rank, Environment& env) const {
+  if (path_.empty()) return;
+  env.emplace("TORCHELASTIC_ERROR_FILE", absl::StrCat(path_, "/", ErrorFile(rank)));
+  // PyTorch adds the rank. The second is the older name.
+  constexpr std::array kNames = {"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"};
+  if (env.contains(kNames[0]) || env.contains(kNames[1])) return;
+  for (const char* name : kNames) env[name] = path_ + "/flight_recorder_rank_";
+}
+
+std::string DumpFolder::ReadError(uint32_t rank) const {
+  const Fd file(openat(folder_.get(), ErrorFile(rank).c_str(),
+                       O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  struct stat info{};
+  if (fstat(file.get(), &info) != 0 || !S_ISREG(info.st_mode) || info.st_uid != owner_) return "";
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  v1::TorchError error;
+  const std::string json = ReadAll(file.get(), kMaxErrorBytes).value_or("");
+  if (!google::protobuf::util::JsonStringToMessage(json, &error, options).ok()) return "";
+  return Condense(error.message().extra_info().py_callstack());
+}
+
+bool DumpFolder::RemoveIfUnused() const {
+  if (path_.empty()) return true;
+  const std::string held = absl::StrCat("/proc/self/fd/", folder_.get());
+  for (const std::string& name : ListFolder(held).value_or(std::vector<std::string>())) {
+    if (name.starts_with(kErrorPrefix)) unlinkat(folder_.get(), name.c_str(), 0);
+  }
+  return rmdir(path_.c_str()) == 0 || errno != ENOTEMPTY;
+}
+
+}  // namespace muster

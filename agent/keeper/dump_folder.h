@@ -1,0 +1,36 @@
+// A folder of the job's user, for PyTorch's error files and its flight recorder's dumps.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "common/environment.h"
+#include "common/fd.h"
+
+namespace muster {
+
+// The user can put anything there, so no link is followed and only that user's own files are read.
+class DumpFolder {
+ public:
+  // If it cannot be made, the job does without, and the other functions do nothing.
+  void Make(const std::string& prefix, const v1::Account& account);
+
+  // Leaves alone what the user has set.
+  void AddVariables(uint32_t rank, Environment& env) const;
+
+  // The traceback that the rank recorded, condensed, or "".
+  std::string ReadError(uint32_t rank) const;
+
+  // Returns false if it holds dumps, and so stays.
+  bool RemoveIfUnused() const;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  Fd folder_;
+  uid_t owner_ = 0;
+};
+
+}  // namespace muster

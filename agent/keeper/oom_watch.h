@@ -1,0 +1,49 @@
+// Notices the kernel's kills for want of memory. SIGKILL alone proves nothing.
+//
+// The kernel's log names the pid, but it may be closed to this user, and inside a container its
+// pids are another namespace's. The count of kills in this cgroup says only when.
+#pragma once
+
+#include <sys/types.h>
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "common/event_loop.h"
+#include "common/fd.h"
+#include "common/times.h"
+#include "proto/report.pb.h"
+
+namespace muster {
+
+class OomWatch {
+ public:
+  OomWatch(EventLoop& loop, const SteadyClock& clock);
+
+  // What came before is not seen.
+  void Start();
+
+  // For a rank that has just ended: its own kill, else any of that user's a moment ago.
+  std::optional<v1::OomKill> Find(pid_t rank, uid_t user);
+
+ private:
+  struct Kill {
+    absl::Time seen;
+    // Empty for one that was only counted.
+    std::string line;
+  };
+
+  void Look();
+  void ReadKernelLog();
+  uint64_t CountKills() const;
+
+  const SteadyClock& clock_;
+  Fd kernel_log_;
+  std::string counter_path_;
+  uint64_t count_ = 0;
+  std::deque<Kill> kills_;
+  Event next_look_;
+};
+
+}  // namespace muster

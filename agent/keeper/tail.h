@@ -1,0 +1,38 @@
+// The end of what one process wrote, kept as evidence of why it failed.
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+
+namespace muster {
+
+class Tail {
+ public:
+  void Add(absl::string_view data, absl::Time now);
+
+  // A few KiB of what came within a minute of the last write, condensed.
+  std::string Text() const;
+  bool HasTraceback() const;
+  absl::Duration QuietFor(absl::Time now) const;
+
+ private:
+  struct Piece {
+    absl::Time start;
+    std::string data;
+  };
+
+  std::string Raw() const;
+
+  std::deque<Piece> pieces_;
+  size_t size_ = 0;
+  absl::Time last_write_;
+};
+
+// Drops the bulk that a crash prints after its message, so that the message is within the last few
+// KiB: C++ frames, other threads' stacks, and a progress bar's earlier states.
+std::string Condense(absl::string_view output);
+
+}  // namespace muster

@@ -1,0 +1,43 @@
+// What one rank's end, taken alone, says about why it failed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+
+#include "controller/blame/signatures.h"
+#include "proto/report.pb.h"
+
+namespace muster {
+
+struct Finding {
+  uint32_t rank = 0;
+  Role role = Role::kCause;
+  v1::Cause::Kind kind = v1::Cause::EXITED;
+  // Follows "rank 5 on sub1".
+  std::string what;
+  // Its traceback's gist, or its last lines.
+  std::string excerpt;
+  std::string advice;
+  // Set if the kind is a guess.
+  std::string doubt;
+  // Equal for failures that are the same, on any rank.
+  std::string fingerprint;
+  // Something outside the job did it, so no peer's failure led to it.
+  bool from_outside = false;
+  // When it began to fail.
+  absl::Time time;
+  int exit_code = 0;
+};
+
+// Whether the rank ended badly, and not because Muster was stopping it.
+bool HasFailed(const v1::RankReport& rank);
+
+// For a rank that has failed.
+Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir);
+
+// For a rank that was alive, if the last thing that it wrote was a traceback.
+std::optional<Finding> DiagnoseLiving(const v1::RankView& view, absl::string_view workdir);
+
+}  // namespace muster

@@ -1,0 +1,19 @@
+// Puts ranks that are at the same place together.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+#include "proto/api.pb.h"
+
+namespace muster {
+
+// The odd ones come first: those that are stopped, then the smallest groups.
+v1::Stacks GroupStacks(std::vector<v1::RankView> views, absl::string_view workdir);
+
+// Whether the rank is inside a call that needs its peers.
+bool IsInCollective(const v1::RankView& view);
+
+}  // namespace muster

@@ -1,0 +1,127 @@
+#include "controller/blame/suspects.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+#include "common/text.h"
+#include "common/times.h"
+
+namespace muster {
+namespace {
+
+// The one that the rank is meant to use, or "" if it has several or none.
+std::string GpuOf(const v1::JobHost& host, uint32_t rank) {
+  const size_t gpus = host.gpu_ids_size();
+  if (gpus == 0 || gpus > host.rank_count()) return "";
+  return host.gpu_ids(static_cast<int>((rank - host.first_rank()) % gpus));
+}
+
+std::optional<Finding> FindEarlyExit(const v1::AttemptRecord& attempt) {
+  std::vector<const v1::RankReport*> done;
+  size_t all = 0;
+  for (const v1::Share& share : attempt.shares()) {
+    all += share.host().rank_count();
+    for (const v1::RankReport& rank : share.report().ranks()) {
+      if (rank.has_exit() && rank.exit().push() == v1::RankExit::NONE && !HasFailed(rank)) {
+        done.push_back(&rank);
+      }
+    }
+  }
+  // Where most have finished, the odd one is among the rest.
+  if (done.empty() || 2 * done.size() > all) return std::nullopt;
+  const auto time = [](const v1::RankReport* rank) { return FromProto(rank->exit().time()); };
+  return Finding{
+      .rank = std::ranges::min(done, {}, time)->rank(),
+      .kind = v1::Cause::EARLY_EXIT,
+      .what = "exited with status 0 before the others",
+      .advice = "Look for a return or an exit that only it takes, as when its data runs out.",
+      .doubt = "A rank may finish early, but the others seem to have needed this one."};
+}
+
+}  // namespace
+
+Verdict Accuse(const v1::AttemptRecord& attempt, const Finding& finding) {
+  const auto share = std::ranges::find_if(attempt.shares(), [&](const v1::Share& candidate) {
+    return finding.rank < candidate.host().first_rank() + candidate.host().rank_count();
+  });
+  const v1::JobHost& host = share->host();
+  Verdict verdict{.exit_code = finding.exit_code,
+                  .fingerprint = finding.fingerprint.empty() ? finding.what : finding.fingerprint};
+  if (finding.kind == v1::Cause::HARDWARE) verdict.fingerprint += host.name();
+  v1::Cause& cause = verdict.cause;
+  cause.set_kind(finding.kind);
+  cause.set_rank(finding.rank);
+  cause.set_host(host.name());
+  cause.set_gpu_id(GpuOf(host, finding.rank));
+  cause.set_message(absl::StrCat("rank ", finding.rank, " on ", host.name(),
+                                 cause.gpu_id().empty() ? "" : " (GPU " + cause.gpu_id() + ")", " ",
+                                 finding.what));
+  cause.set_last_output(finding.excerpt);
+  cause.set_advice(finding.advice);
+  cause.set_suspect(!finding.doubt.empty());
+  cause.set_doubt(finding.doubt);
+  return verdict;
+}
+
+std::optional<Finding> FindGpuFault(const v1::AttemptRecord& attempt, v1::Cause::Kind kind,
+                                    absl::Time from, absl::Time to) {
+  std::optional<Finding> first;
+  for (const v1::Share& share : attempt.shares()) {
+    const v1::JobHost& host = share.host();
+    for (const v1::GpuEvent& event : share.gpu_events()) {
+      const Xid* xid = FindXid(event.xid());
+      const absl::Time time = FromProto(event.time());
+      if (xid == nullptr || xid->kind != kind || time < from || time > to) continue;
+      if (first && first->time <= time) continue;
+      const size_t gpu = std::ranges::find(host.gpu_ids(), event.gpu_id()) - host.gpu_ids().begin();
+      const size_t gpus_a_rank = std::max<size_t>(host.gpu_ids_size() / host.rank_count(), 1);
+      first = {.rank = static_cast<uint32_t>(host.first_rank() + (gpu / gpus_a_rank)),
+               .kind = kind,
+               .what = kind == v1::Cause::HARDWARE ? "had its GPU fail" : "had a GPU kernel fail",
+               .excerpt = absl::StrCat("GPU ", event.gpu_id(), " reported Xid ", xid->code, ": ",
+                                       xid->meaning),
+               .advice = xid->advice,
+               .doubt = xid->doubt,
+               .time = time};
+    }
+  }
+  return first;
+}
+
+std::optional<Finding> FindAbsentee(const v1::JobRecord& job,
+                                    const std::vector<v1::RankView>& views) {
+  const auto in_state = [&](v1::RankView::State state) {
+    return std::ranges::find(views, state, &v1::RankView::state);
+  };
+  if (const auto stopped = in_state(v1::RankView::STOPPED); stopped != views.end()) {
+    return Finding{.rank = stopped->rank(),
+                   .kind = v1::Cause::HANG,
+                   .what = "was stopped by a signal, not by Muster",
+                   .advice = "Find out who sent it SIGSTOP, or attached a debugger."};
+  }
+  // Of several, the one that fell silent first.
+  std::optional<Finding> raised;
+  absl::Duration longest_quiet = -absl::InfiniteDuration();
+  for (const v1::RankView& view : views) {
+    std::optional<Finding> finding = DiagnoseLiving(view, job.spec().workdir());
+    if (!finding || finding->role != Role::kCause || FromProto(view.quiet_for()) <= longest_quiet) {
+      continue;
+    }
+    longest_quiet = FromProto(view.quiet_for());
+    raised = std::move(finding);
+    raised->what += " and did not exit";
+    raised->doubt = "That traceback is the last that it wrote, but it may have been handled.";
+  }
+  if (raised) return raised;
+  if (auto early = FindEarlyExit(*job.attempts().rbegin())) return early;
+  const auto stuck = in_state(v1::RankView::UNINTERRUPTIBLE);
+  if (stuck == views.end()) return std::nullopt;
+  return Finding{.rank = stuck->rank(),
+                 .kind = v1::Cause::HANG,
+                 .what = "was stuck in the kernel (state D)",
+                 .advice = "Look at that host's mounts and disks, and at its kernel log.",
+                 .doubt = "A rank that reads a file is in that state now and then."};
+}
+
+}  // namespace muster

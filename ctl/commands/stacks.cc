@@ -1,0 +1,32 @@
+#include "common/text.h"
+#include "ctl/client.h"
+#include "ctl/commands/commands.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+
+ExitStatus StacksCommand(Flags& flags, const Arguments& arguments) {
+  std::string name;
+  bool json = false;
+  flags.Add("JOB", "", Into(name), kJobHelp);
+  flags.AddSwitch("--json", json, kJsonHelp);
+  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  ASSIGN_OR_RETURN(const v1::Stacks stacks, client.Call(rpc::kGetStacks, ParseJobRef(name)));
+  if (json) {
+    PrintJson(stacks);
+    return 0;
+  }
+  const Painter paint(STDOUT_FILENO);
+  for (const v1::StackGroup& group : stacks.groups()) {
+    const std::vector<uint32_t> ranks(group.ranks().begin(), group.ranks().end());
+    const std::string who = (ranks.size() == 1 ? "rank " : "ranks ") + FormatRanges(ranks);
+    Print(absl::StrCat(paint(Style::kBold, who), " ", group.summary(), "\n"));
+    for (const std::string& frame : group.frames()) Print(absl::StrCat("  ", frame, "\n"));
+  }
+  for (const std::string& note : stacks.notes()) Say(note);
+  return 0;
+}
+
+}  // namespace muster

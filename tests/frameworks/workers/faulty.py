@@ -1,0 +1,75 @@
+"""DDP training in which one rank meets one fault: faulty.py FAULT VICTIM STEP."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+
+FAULT, VICTIM, STEP = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+IS_VICTIM = int(os.environ["RANK"]) == VICTIM
+training = threading.Event()
+
+
+def show_life():
+    """Eight imports of PyTorch on few cores take longer than the hang_timeout of a test."""
+    while not training.wait(0.5):
+        print("loading")
+
+
+threading.Thread(target=show_life, daemon=True).start()
+
+import torch  # noqa: E402
+import torch.distributed as dist  # noqa: E402
+
+
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return 10**6
+
+    def __getitem__(self, index):
+        if IS_VICTIM and FAULT == "stuck data loader" and index == 4 * STEP:
+            time.sleep(3600)
+        return torch.randn(8)
+
+
+def meet_fault():
+    print("the fault comes now")
+    if FAULT in ("exception", "exception after destroy_process_group"):
+        raise ValueError("bad sample")
+    if FAULT == "segfault":
+        ctypes.string_at(0)
+    if FAULT in ("SIGKILL", "SIGSTOP"):
+        os.kill(os.getpid(), getattr(signal, FAULT))
+    if FAULT == "early exit 0":
+        sys.exit(0)
+    hoard = []
+    while FAULT == "kernel OOM kill":
+        hoard.append(torch.ones(5_000_000))
+
+
+def train():
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    workers = int(FAULT == "stuck data loader")
+    for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), 4, num_workers=workers)):
+        training.set()
+        struck = IS_VICTIM and step == STEP
+        if struck:
+            meet_fault()
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        if not (struck and FAULT == "skipped collective"):
+            dist.all_reduce(loss.detach())
+        dist.barrier()
+        print(f"step {step}")
+
+
+dist.init_process_group("gloo")
+try:
+    train()
+finally:
+    if FAULT == "exception after destroy_process_group":
+        dist.destroy_process_group()

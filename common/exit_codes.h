@@ -1,4 +1,4 @@
-// What a job exits with when no rank's own status applies.
+// The exit statuses that have a meaning to Muster.
 #pragma once
 
 namespace muster {
@@ -7,6 +7,8 @@ namespace muster {
 inline constexpr int kTimeoutExitCode = 124;
 // Muster or a host failed.
 inline constexpr int kMusterExitCode = 125;
+// As a shell has it.
+inline constexpr int kNotFoundExitCode = 127;
 inline constexpr int kCancelExitCode = 130;
 
 }  // namespace muster

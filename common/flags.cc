@@ -72,7 +72,8 @@ void Flags::Add(const std::string& name, const std::string& placeholder, Reader 
 
 void Flags::AddRepeated(const std::string& name, const std::string& placeholder, Reader read,
                         const std::string& help) {
-  AddOption(*app_, name, placeholder, std::move(read), help)->take_all();
+  CLI::Option* option = AddOption(*app_, name, placeholder, std::move(read), help)->take_all();
+  if (option->get_positional()) option->expected(0, -1)->allow_extra_args();
 }
 
 // CLI11's own check would come before the config file is read.

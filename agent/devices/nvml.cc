@@ -110,7 +110,8 @@ void Nvml::WatchXids(const std::vector<size_t>& gpus,
       any |= Call("nvmlDeviceRegisterEvents", gpus_[gpu].handle, type, events) == kSuccess;
     }
   }
-  while (any) {
+  if (!any) return;
+  while (true) {
     EventData event{};
     const int result = Call("nvmlEventSetWait_v2", events, &event, kEventWaitMs);
     const auto gpu = std::ranges::find(gpus_, event.device, &Gpu::handle);

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "google/protobuf/util/json_util.h"
 
+#include "common/exit_codes.h"
 #include "common/files.h"
 #include "common/pidfd.h"
 #include "common/procfs.h"
@@ -18,7 +19,6 @@ constexpr absl::Duration kPatience = absl::Seconds(10);
 constexpr size_t kMaxDumpBytes = size_t{4} << 20;
 constexpr size_t kMostFrames = 100;
 constexpr size_t kMostRounds = 4;
-constexpr int kNotFound = 127;
 
 std::string ReadProc(pid_t pid, absl::string_view name) {
   const std::string text = ReadFile(absl::StrCat("/proc/", pid, "/", name)).value_or("");
@@ -55,7 +55,8 @@ void AddFrames(const std::string& json, pid_t worker, v1::RankView& view) {
 }
 
 std::string WhyNoFrames(int code, const Fd& errors) {
-  if (code == kNotFound) return "'pip install py-spy' in the job's environment would show them";
+  if (code == kNotFoundExitCode)
+    return "'pip install py-spy' in the job's environment would show them";
   const absl::StatusOr<std::string> said = ReadAt(errors.get(), 0, 200);
   return "py-spy said: " + (said.ok() ? said->substr(0, said->find('\n')) : "");
 }

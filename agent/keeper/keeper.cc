@@ -230,15 +230,18 @@ void Keeper::Stop(absl::Duration grace) {
   report_.set_phase(Report::STOPPING);
   preparation_.Abandon();
   Reap();  // Those already dead were not stopped.
+  if (!teardown_.begun()) NoteOddRanks();
+  teardown_.Begin(plan_.stop_signal(), grace);
+}
+
+void Keeper::NoteOddRanks() {
   for (const auto& [pid, index] : live_ranks_) {
-    if (teardown_.begun()) break;
     v1::RankReport& rank = *report_.mutable_ranks(index);
     const v1::RankView view = View(WorkerOf(pid), rank.rank());
     if (view.state() != v1::RankView::ORDINARY || !view.last_output().empty()) {
       *rank.mutable_before_stop() = view;
     }
   }
-  teardown_.Begin(plan_.stop_signal(), grace);
 }
 
 void Keeper::Advance(Report::Phase phase) {

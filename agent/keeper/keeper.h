@@ -53,6 +53,7 @@ class Keeper {
   void Fail(const v1::Fault& fault);
   void FailHost(absl::string_view message);
   void Stop(absl::Duration grace);
+  void NoteOddRanks();
   void Advance(v1::AttemptReport::Phase phase);
   void Settle();
 

@@ -16,13 +16,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
+#include "common/exit_codes.h"
 #include "common/status.h"
 
 namespace muster {
 namespace {
 
 constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
 
 struct Program {
   const char* name;
@@ -129,9 +129,10 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
     Fail(kCannotRun, {"cannot run '", program.name, "': it is not executable; try chmod +x"});
   }
   if (std::strchr(program.name, '/') != nullptr) {
-    Fail(kNotFound, {"cannot find the program '", program.name, "'"});
+    Fail(kNotFoundExitCode, {"cannot find the program '", program.name, "'"});
   }
-  Fail(kNotFound, {"cannot find the program '", program.name, "' on PATH=", prepared.path.c_str()});
+  Fail(kNotFoundExitCode,
+       {"cannot find the program '", program.name, "' on PATH=", prepared.path.c_str()});
 }
 
 [[noreturn]] void BeChild(const SpawnRequest& request, const Prepared& prepared) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
+#include "common/exit_codes.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/times.h"
@@ -68,7 +69,7 @@ const Signature* SignatureOf(const Traceback& traceback) {
 const Traceback& RootOf(const std::vector<Traceback>& chain) {
   const auto root = std::find_if(chain.rbegin(), chain.rend(), [](const Traceback& traceback) {
     const Signature* signature = SignatureOf(traceback);
-    return !traceback.lines.empty() && (signature == nullptr || signature->role == Role::kCause);
+    return signature == nullptr || signature->role == Role::kCause;
   });
   if (root == chain.rend()) return chain.back();
   // An exception raised in handling a peer's loss is a symptom too.
@@ -167,6 +168,9 @@ void ExplainOutput(const v1::RankExit& exit, absl::string_view workdir, Finding&
   } else if (IsCrash(signal) && (exit.signal() != 0 || !words.crash.empty())) {
     ExplainCrash(words, signal, workdir, finding);
   } else {
+    finding.advice = exit.code() == kNotFoundExitCode
+                         ? "A command was not found; check its name, and the job's PATH."
+                         : "It left no traceback; its full output may say more.";
     ExplainLastLines(words.lines, finding);
   }
 }

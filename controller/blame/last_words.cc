@@ -56,7 +56,7 @@ class Reader {
 
   LastWords Finish() && {
     // One that was cut off before its exception says nothing.
-    if (!words_.chain.empty() && words_.chain.back().lines.empty()) words_.chain.pop_back();
+    std::erase_if(words_.chain, [](const Traceback& traceback) { return traceback.lines.empty(); });
     return std::move(words_);
   }
 
@@ -71,13 +71,24 @@ class Reader {
     if (state_ == State::kIgnoredFrames) {
       if (!indented) state_ = State::kText;
     } else if (state_ == State::kFrames && indented) {
-      if (const auto frame = ReadFrame(line)) words_.chain.back().stack.push_back(*frame);
+      if (const auto frame = ReadFrame(line)) AddFrame(*frame);
     } else if (state_ == State::kFrames || state_ == State::kMessage) {
       words_.lines_since = state_ == State::kFrames ? 0 : words_.lines_since + 1;
       words_.chain.back().lines.emplace_back(line);
       state_ = State::kMessage;
     } else {
       ++words_.lines_since;
+    }
+  }
+
+  void AddFrame(const v1::Frame& frame) {
+    Stack& stack = words_.chain.back().stack;
+    // Cython prints an exception that it ignores once before it says so.
+    if (stack.empty() && frame.file().ends_with(".pyx") && !replaced_.empty()) {
+      words_.chain = std::exchange(replaced_, {});
+      state_ = State::kIgnoredFrames;
+    } else {
+      stack.push_back(frame);
     }
   }
 
@@ -94,7 +105,8 @@ class Reader {
                         absl::StartsWith(before, "The above exception was the direct cause");
     // A data loader passes on its worker's traceback.
     const bool passed_on = absl::StartsWith(line, "Original ");
-    if (!linked && !passed_on) words_.chain.clear();
+    replaced_.clear();
+    if (!linked && !passed_on) replaced_.swap(words_.chain);
     if (linked && !words_.chain.empty() && !words_.chain.back().lines.empty()) {
       words_.chain.back().lines.pop_back();
     }
@@ -104,6 +116,8 @@ class Reader {
   }
 
   LastWords words_;
+  // The chain that the latest traceback took the place of.
+  std::vector<Traceback> replaced_;
   State state_ = State::kText;
 };
 

@@ -25,17 +25,22 @@ struct Place {
   std::string path;
 };
 
+// From Python 3.11 on, py-spy gives "Tensor.backward".
+std::string BareName(const v1::Frame& frame) {
+  return frame.function().substr(frame.function().rfind('.') + 1);
+}
+
 Place PlaceOf(const v1::RankView& view, absl::string_view workdir) {
   const auto& frames = view.frames();
   if (frames.empty()) return {.words = "in " + Printable(view.activity())};
   auto own = std::find_if_not(frames.rbegin(), frames.rend(), IsLibrary);
   if (own == frames.rend()) own = frames.rbegin();
   const auto callee = std::find_if(own.base(), frames.end(), [](const v1::Frame& frame) {
-    return std::ranges::find(kWrappers, frame.function()) == kWrappers.end();
+    return std::ranges::find(kWrappers, BareName(frame)) == kWrappers.end();
   });
   const v1::Frame& named = callee == frames.end() ? *own : *callee;
-  const bool loads = named.function() == "__next__" && named.file().ends_with("/dataloader.py");
-  Place place{.words = absl::StrCat("in ", loads ? "next(loader)" : Printable(named.function()),
+  const bool loads = BareName(named) == "__next__" && named.file().ends_with("/dataloader.py");
+  Place place{.words = absl::StrCat("in ", loads ? "next(loader)" : Printable(BareName(named)),
                                     " at ", muster::PlaceOf(*own, workdir))};
   for (auto frame = frames.begin(); frame != own.base(); ++frame) {
     absl::StrAppend(&place.path, muster::PlaceOf(*frame, workdir), " ");
@@ -93,8 +98,10 @@ v1::Stacks GroupStacks(std::vector<v1::RankView> views, absl::string_view workdi
 }
 
 bool IsInCollective(const v1::RankView& view) {
-  return !view.frames().empty() &&
-         absl::StrContains(view.frames().rbegin()->file(), "/distributed/");
+  if (view.frames().empty()) return false;
+  // DistributedDataParallel waits for its peers within backward.
+  const std::string& file = view.frames().rbegin()->file();
+  return absl::StrContains(file, "/distributed/") || absl::StrContains(file, "/autograd/");
 }
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 #include "common/exit_codes.h"
 #include "common/text.h"
@@ -140,7 +141,9 @@ void FoldOthers(const Evidence& evidence, const Finding& culprit, Cause& cause) 
   cause.mutable_alike_ranks()->Assign(alike.begin(), alike.end());
   cause.mutable_victim_ranks()->Assign(victims.begin(), victims.end());
   if (!alike.empty() && alike.size() + 1 == evidence.rank_count) {
-    cause.set_message(absl::StrCat("all ", evidence.rank_count, " ranks ", culprit.what));
+    absl::string_view what = culprit.what;
+    const char* verb = absl::ConsumePrefix(&what, "was ") ? "were " : "";
+    cause.set_message(absl::StrCat("all ", evidence.rank_count, " ranks ", verb, what));
   }
 }
 

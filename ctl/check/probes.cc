@@ -93,7 +93,8 @@ for _ in range(4):
     assert total == size, f"the sum is {total}, not {size}"
 if rank == 0:
     rate = 4 * count / min(times) * 2 * (size - 1) / size / 1e9
-    print(f"fact all_reduce {size} ranks agree over {backend}, at {rate:.2f} GB/s")
+    shared = f"{size} ranks agree over {backend}, at {rate:.2f} GB/s"
+    print("fact all_reduce", shared if size > 1 else f"{backend} starts; one rank has no peer")
 if backend != "paddle":
     distributed.destroy_process_group()'
 )sh";

@@ -89,6 +89,16 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
   return absl::OkStatus();
 }
 
+// Its logs have ended, so it has too, unless the controller restarted before it could store that.
+absl::StatusOr<v1::JobStatus> WaitForAttempt(Client& client, uint64_t job_id, int index) {
+  while (true) {
+    ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(job_id)));
+    if (index >= job.attempts_size()) return Refused("the controller has lost that attempt");
+    if (job.attempts(index).has_end_time()) return job;
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text) {
@@ -145,7 +155,7 @@ absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,
   for (query.attempt = first_attempt;; ++query.attempt) {
     if (hosts.empty() || !query.hosts.empty()) RETURN_IF_ERROR(ShowLogs(client, job, query));
     const int index = static_cast<int>(query.attempt) - 1;
-    ASSIGN_OR_RETURN(job, client.Call(rpc::kGetJob, JobWithId(job.id())));
+    ASSIGN_OR_RETURN(job, WaitForAttempt(client, job.id(), index));
     if (HasEnded(job.state()) && job.attempt() == query.attempt) return absl::OkStatus();
     PrintToStderr(ReportOn(job.attempts(index), Painter(STDERR_FILENO)));
     ASSIGN_OR_RETURN(job, WaitUntil(client, JobWithId(job.id()), [&](const v1::JobStatus& status) {

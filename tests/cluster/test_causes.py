@@ -18,9 +18,9 @@ def wait_for(pattern, count=1):
         time.sleep(0.02)
 def mark(name):
     pathlib.Path(f"{name}{rank}").touch()
-def complain(text="[/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:544] Connection closed by peer"):
+def complain():
     atexit.register(mark, "gone")
-    raise RuntimeError(text)
+    raise RuntimeError("[gloo/transport/tcp/pair.cc:544] Connection closed by peer")
 """
 FIRST_LINE = PRELUDE.count("\n") + 1
 WATCHDOG = (
@@ -101,14 +101,19 @@ def test_an_error_of_every_rank_is_shown_once(ctl):
 
 
 def test_a_rank_that_left_early_is_the_suspect_when_others_miss_it(ctl):
-    lines = 'if rank == 1: mark("left"); sys.exit()\nwait_for("left*"); complain() if rank else time.sleep(600)'
+    lines = """if rank == 1: mark("left"); sys.exit()
+wait_for("left*"); complain() if rank else time.sleep(600)
+"""
     report, cause = run_python(ctl, lines)
     assert "suspect: rank 1 on a (GPU 1) exited with status 0 before the others" in report
     assert cause["kind"] == "EARLY_EXIT"
 
 
 def test_a_native_crash_shows_where_python_was(ctl):
-    lines = "def load():\n    import ctypes; ctypes.string_at(0)\nload() if rank == 2 else time.sleep(600)"
+    lines = """def load():
+    import ctypes; ctypes.string_at(0)
+load() if rank == 2 else time.sleep(600)
+"""
     report, cause = run_python(ctl, lines, 139, setup="ulimit -c 0")
     assert "rank 2 on b (GPU 0) crashed with SIGSEGV\n" in report
     assert f"  train.py:{FIRST_LINE + 1} in load\n  ctypes/__init__.py:" in report

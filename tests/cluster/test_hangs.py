@@ -89,10 +89,7 @@ def hang(ctl, keys):
 
 def test_a_hang_ends_with_the_rank_that_the_others_wait_for(cluster, ctl, train):
     report, cause = hang(ctl, train("load()"))
-    assert (
-        "suspect: rank 2 on b (GPU 0) hung, and no rank wrote anything for 1.0s\n"
-        in report.replace("for 1s", "for 1.0s")
-    )
+    assert "suspect: rank 2 on b (GPU 0) hung, and no rank wrote anything for 1s\n" in report
     assert (
         "  ranks 0-1,3 wait in all_reduce at train.py:7\n  rank 2 is in load at train.py:5\n"
         in report

@@ -17,8 +17,11 @@ def hosts_by_attempt(status):
 
 
 def test_a_restart_keeps_the_id_hosts_and_gpus_and_takes_a_new_port(ctl):
-    show = "echo $MUSTER_ATTEMPT $TORCHELASTIC_RESTART_COUNT/$TORCHELASTIC_MAX_RESTARTS $MUSTER_HOST $CUDA_VISIBLE_DEVICES $KEY"
-    script = f"exec 9>lock$RANK; flock -n 9 || exit 99; {show}; echo $MASTER_PORT >>ports; touch up$RANK; until [ -e up0 ]; do sleep 0.02; done; {FAIL_ONCE}"
+    script = f"""exec 9>lock$RANK; flock -n 9 || exit 99
+        count=$TORCHELASTIC_RESTART_COUNT/$TORCHELASTIC_MAX_RESTARTS
+        echo $MUSTER_ATTEMPT $count $MUSTER_HOST $CUDA_VISIBLE_DEVICES $KEY
+        echo $MASTER_PORT >>ports; touch up$RANK; until [ -e up0 ]; do sleep 0.02; done
+        {FAIL_ONCE}"""
     ctl.env["KEY"] = "kept"
     run = ctl.run(
         script, hosts=["b", "a"], gpus=1, restarts=3, setup="echo again", env={"KEY": None}
@@ -84,7 +87,8 @@ def test_a_hang_is_restarted_and_a_cancel_or_timeout_is_not(ctl):
     assert ctl.status()["attempt"] == 1
 
     # Not even one that comes while a failure is being torn down.
-    script = "trap '' TERM; touch up$RANK; [ $RANK = 0 ] && sleep 600; until [ -e up0 ]; do sleep 0.02; done; exit 1"
+    script = """trap '' TERM; touch up$RANK; [ $RANK = 0 ] && sleep 600
+        until [ -e up0 ]; do sleep 0.02; done; exit 1"""
     job = ctl.submit(script, restarts=5, failure_grace="10m")
     ctl.wait_for_state(job, "STOPPING")
     ctl("cancel", "--now")
@@ -164,7 +168,8 @@ def test_a_drained_host_finishes_its_jobs_and_takes_no_more(cluster, ctl):
 
 
 def test_a_failed_health_check_drains_the_host_and_the_job_goes_elsewhere(make_cluster, folder):
-    check = f"env >{folder}/seen-$MUSTER_HOST; [ ! -e {folder}/sick-$MUSTER_HOST ] || {{ echo link is down; exit 4; }}"
+    check = f"""cd {folder}; env >seen-$MUSTER_HOST
+        [ ! -e sick-$MUSTER_HOST ] || {{ echo link is down; exit 4; }}"""
     ctl = make_cluster().add_hosts("a", "b", gpus=2, flags=["--health-check", check]).ctl
     assert ctl.run("echo $MUSTER_HOST", gpus=1, env={"OWN": "1"}).stdout == "a\n"
     seen = (folder / "seen-a").read_text()

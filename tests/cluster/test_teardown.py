@@ -34,7 +34,8 @@ def states(status):
 
 def test_one_failing_rank_ends_those_that_never_talk_to_it(cluster, ctl):
     run = ctl.run("[ $RANK = 2 ] && { echo boom >&2; exit 1; }; sleep 600", hosts=2, status=1)
-    assert "rank 2 on b (GPU 0) exited with status 1\n  boom\n3 other ranks were stopped." in run.stderr
+    assert "rank 2 on b (GPU 0) exited with status 1\n  boom\n" in run.stderr
+    assert "\n3 other ranks were stopped.\n" in run.stderr
     assert "ctl logs 1 --rank 2" in run.stderr
     assert cluster.job_processes() == []
     status = ctl.status()

@@ -18,7 +18,7 @@ SAYS = {
 }
 
 
-@pytest.mark.parametrize(("number", "fault"), enumerate(KINDS))
+@pytest.mark.parametrize(("number", "fault"), list(enumerate(KINDS)))
 def test_the_verdict_has_the_rank_and_the_kind(make_cluster, network, number, fault):
     cluster = make_bench(make_cluster, network)
     with room_for(cluster, fault):

@@ -1,12 +1,14 @@
 #include "tests/fuzz/targets.h"
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 
+#include "agent/keeper/tail.h"
 #include "common/address.h"
 #include "common/fd.h"
 #include "common/host_ranges.h"
@@ -17,6 +19,7 @@
 #include "common/text_file.h"
 #include "common/times.h"
 #include "common/token.h"
+#include "controller/blame/finding.h"
 #include "ctl/job_file/hostfile.h"
 #include "ctl/job_file/job_file.h"
 #include "ctl/launchers/launch_line.h"
@@ -129,6 +132,22 @@ void LogFormat(absl::string_view input) {
   LastRecord(input);
 }
 
+// Any user's job can make the controller read this.
+void LastOutput(absl::string_view input) {
+  v1::RankReport rank;
+  rank.mutable_exit()->set_last_output(Condense(input));
+  for (const int signal : {0, SIGABRT}) {
+    rank.mutable_exit()->set_signal(signal);
+    const Finding finding = Diagnose(rank, "/work");
+    const std::string shown = finding.what + finding.excerpt;
+    Require(Printable(shown) == shown, "a verdict is printable");
+    rank.mutable_exit()->set_recorded_error(std::string(input));
+  }
+  v1::RankView view;
+  view.set_last_output(std::string(input));
+  DiagnoseLiving(view, "~");
+}
+
 void Tokens(absl::string_view input) {
   const absl::StatusOr<Token> token = ParseToken(input);
   if (!Accepted(token)) return;
@@ -143,6 +162,7 @@ constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"launch_line", PastedLine},
     {"ranges", Ranges},
     {"log_format", LogFormat},
+    {"last_output", LastOutput},
     {"token", Tokens},
 });
 

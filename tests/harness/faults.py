@@ -46,7 +46,7 @@ def strike(cluster, fault, victim, step):
         hosts[victim // 2] = "guest"
     for host in hosts:
         ctl.wait_for_host(host, "READY")
-    keys = {"hang_timeout": "5s"} if KINDS[fault] == "HANG" else {}
+    keys = {"hang_timeout": "3s", "failure_grace": "1s"} if KINDS[fault] == "HANG" else {}
     command = ["python", "faulty.py", fault, str(victim), str(step)]
     env = {"TMPDIR": "/dev/shm"}
     run = ctl.start("run", ctl.job_file(command, hosts=hosts, ranks_per_host=2, env=env, **keys))

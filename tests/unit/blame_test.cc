@@ -162,6 +162,18 @@ TEST(DiagnoseTest, TheGistIsTheUsersFramesAndTheMessage) {
             "train.py:88 in wait\n  what():  boom");
 }
 
+// As printed on an H100, by PyTorch 2.11 and CuPy 14.
+TEST(DiagnoseTest, WhatCythonPrintsAsItWindsDownIsNotTheCause) {
+  const std::string noise = R"(Traceback (most recent call last):
+  File "cupy_backends/cuda/api/driver.pyx", line 247, in cupy_backends.cuda.api.driver.moduleUnload
+cupy_backends.cuda.api.driver.CUDADriverError: CUDA_ERROR_ILLEGAL_ADDRESS
+)";
+  const std::string output = absl::StrCat(
+      Raised("torch.AcceleratorError: CUDA error: an illegal memory access was encountered"), noise,
+      "Exception ignored in: 'cupy.cuda.function.Module.__dealloc__'\n", noise);
+  EXPECT_THAT(Diagnose(Ended(output), "/work").excerpt, testing::StartsWith("train.py:212"));
+}
+
 TEST(DiagnoseTest, ALineFromAnHourAgoIsNoEvidence) {
   v1::RankReport silent_since = Ended(Raised("RuntimeError: CUDA out of memory"));
   *silent_since.mutable_exit()->mutable_quiet_for() = ToProto(absl::Hours(1));

@@ -1,4 +1,4 @@
-"""DDP training in which one rank meets one fault: faulty.py FAULT VICTIM STEP."""
+"""Data-parallel training in which one rank meets one fault: faulty.py FAULT VICTIM STEP."""
 
 import ctypes
 import os
@@ -50,19 +50,18 @@ def meet_fault():
 
 
 def train():
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    # Not DistributedDataParallel or torch.optim, whose imports would double the time of a run.
+    weights = torch.zeros(8, requires_grad=True)
     workers = int(FAULT == "stuck data loader")
     for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), 4, num_workers=workers)):
         training.set()
         struck = IS_VICTIM and step == STEP
         if struck:
             meet_fault()
-        loss = model(batch).square().mean()
-        loss.backward()
-        optimizer.step()
+        (gradient,) = torch.autograd.grad((batch @ weights - batch.sum(1)).square().mean(), weights)
         if not (struck and FAULT == "skipped collective"):
-            dist.all_reduce(loss.detach())
+            dist.all_reduce(gradient)
+        weights.data -= 0.01 * gradient
         dist.barrier()
         print(f"step {step}")
 

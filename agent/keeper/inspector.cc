@@ -17,7 +17,10 @@ namespace {
 
 constexpr absl::Duration kPatience = absl::Seconds(10);
 constexpr size_t kMaxDumpBytes = size_t{4} << 20;
-constexpr size_t kMostFrames = 100;
+// These keep an answer within the size of a message. The frames are shared among the ranks.
+constexpr int kMostFrames = 10'000;
+constexpr int kMostFramesOfRank = 200;
+constexpr size_t kMostNameBytes = 300;
 constexpr size_t kMostRounds = 4;
 
 std::string ReadProc(pid_t pid, absl::string_view name) {
@@ -34,7 +37,7 @@ std::string ActivityOf(pid_t worker) {
                                                         : ", asleep");
 }
 
-void AddFrames(const std::string& json, pid_t worker, v1::RankView& view) {
+void AddFrames(const std::string& json, pid_t worker, int most, v1::RankView& view) {
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
   v1::SpyDump dump;
@@ -46,11 +49,11 @@ void AddFrames(const std::string& json, pid_t worker, v1::RankView& view) {
   });
   // Python lists its threads from the newest.
   const auto& frames = (main != dump.threads().end() ? *main : *dump.threads().rbegin()).frames();
-  for (int i = std::min<int>(frames.size(), kMostFrames) - 1; i >= 0; --i) {
+  for (int i = std::min(frames.size(), most) - 1; i >= 0; --i) {
     v1::Frame& frame = *view.add_frames();
-    frame.set_file(frames[i].filename());
+    frame.set_file(frames[i].filename().substr(0, kMostNameBytes));
     frame.set_line(frames[i].line());
-    frame.set_function(frames[i].name());
+    frame.set_function(frames[i].name().substr(0, kMostNameBytes));
   }
 }
 
@@ -106,7 +109,8 @@ bool Inspector::OnChildEnded(pid_t pid, int code) {
     if (spy == round->spies.end()) continue;
     v1::RankView& view = *round->inspection.mutable_ranks(spy->index);
     const uint64_t size = std::min<uint64_t>(FileSize(spy->out.get()).value_or(0), kMaxDumpBytes);
-    AddFrames(ReadAt(spy->out.get(), 0, size).value_or(""), spy->worker, view);
+    const int most = std::min(kMostFramesOfRank, kMostFrames / round->inspection.ranks_size());
+    AddFrames(ReadAt(spy->out.get(), 0, size).value_or(""), spy->worker, most, view);
     view.set_why_no_frames(view.frames().empty() ? WhyNoFrames(code, spy->err) : "");
     // A process that only reads a file is in state D now and then.
     if (view.state() == v1::RankView::UNINTERRUPTIBLE) view.set_state(StateOf(spy->worker));

@@ -20,6 +20,8 @@ using Report = v1::AttemptReport;
 constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
 // Lets a `tee` or the like write its last lines once the ranks are gone.
 constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
+// Of each kind, among all the ranks, so that a report stays well within the size of a message.
+constexpr size_t kEvidenceBytes = size_t{2} << 20;
 
 }  // namespace
 
@@ -153,12 +155,17 @@ void Keeper::OnRankEnded(v1::RankReport& rank, int code, int signal) {
 void Keeper::AddEvidence(v1::RankReport& rank) {
   v1::RankExit& exit = *rank.mutable_exit();
   const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
-  exit.set_last_output(tail.Text());
+  exit.set_last_output(Shorten(tail.Text()));
   *exit.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
-  exit.set_recorded_error(dumps_.ReadError(rank.rank()));
+  exit.set_recorded_error(Shorten(dumps_.ReadError(rank.rank())));
   if (auto kill = oom_watch_.Find(rank.pid(), plan_.account().uid())) {
     *exit.mutable_oom_kill() = *std::move(kill);
   }
+}
+
+std::string Keeper::Shorten(std::string output) const {
+  output.erase(0, output.size() - std::min(output.size(), kEvidenceBytes / plan_.ranks_size()));
+  return output;
 }
 
 void Keeper::Inspect(const v1::InspectOrder& order) {
@@ -184,7 +191,7 @@ v1::RankView Keeper::View(pid_t worker, uint32_t rank) {
   view.set_rank(rank);
   view.set_state(StateOf(worker));
   if (const Tail& tail = output_.TailOf(static_cast<int32_t>(rank)); tail.HasTraceback()) {
-    view.set_last_output(tail.Text());
+    view.set_last_output(Shorten(tail.Text()));
     *view.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
   }
   return view;

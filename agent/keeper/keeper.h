@@ -44,6 +44,7 @@ class Keeper {
   absl::Status StartRanks();
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
   void AddEvidence(v1::RankReport& rank);
+  std::string Shorten(std::string output) const;
   void Inspect(const v1::InspectOrder& order);
   v1::RankView View(pid_t worker, uint32_t rank);
   v1::RankExit::Push PushBehind(int signal) const;

@@ -15,7 +15,7 @@ constexpr size_t kPieceBytes = size_t{8} << 10;
 constexpr size_t kCondensedBytes = size_t{8} << 10;
 constexpr size_t kLineBytes = 600;
 constexpr absl::Duration kWindow = absl::Minutes(1);
-// An outer frame says more than one of the many that follow in a library, so both ends are kept.
+// Past so many frames of a crash, only the user's own are kept.
 constexpr size_t kMostCrashFrames = 40;
 
 absl::string_view LastBytes(absl::string_view text, size_t count) {
@@ -44,7 +44,7 @@ void DropOtherThreads(std::vector<absl::string_view>& lines) {
   const auto current = std::ranges::find_if(lines, [&](absl::string_view line) {
     return is_heading(line) && absl::StartsWith(line, "Current thread");
   });
-  const auto last = std::find_if(lines.rbegin(), lines.rend(), is_heading);
+  const auto last = std::ranges::find_if(lines.rbegin(), lines.rend(), is_heading);
   if (last == lines.rend()) return;
   const char* wanted = current != lines.end() ? current->data() : last->data();
   bool in_other = false;

@@ -67,10 +67,11 @@ const Signature* SignatureOf(const Traceback& traceback) {
 
 // The last exception that is not just a complaint about a peer, as cleaning up may raise one.
 const Traceback& RootOf(const std::vector<Traceback>& chain) {
-  const auto root = std::find_if(chain.rbegin(), chain.rend(), [](const Traceback& traceback) {
-    const Signature* signature = SignatureOf(traceback);
-    return signature == nullptr || signature->role == Role::kCause;
-  });
+  const auto root =
+      std::ranges::find_if(chain.rbegin(), chain.rend(), [](const Traceback& traceback) {
+        const Signature* signature = SignatureOf(traceback);
+        return signature == nullptr || signature->role == Role::kCause;
+      });
   if (root == chain.rend()) return chain.back();
   // An exception raised in handling a peer's loss is a symptom too.
   const Signature* first = SignatureOf(chain.front());
@@ -116,7 +117,7 @@ void ExplainLastLines(const std::vector<std::string>& lines, Finding& finding) {
   const Signature* signature = FindSignature(absl::StrJoin(first, lines.end(), "\n"));
   if (signature == nullptr) return;
   Apply(*signature, finding);
-  const auto last_error = std::find_if(lines.rbegin(), lines.rend(), LooksLikeError);
+  const auto last_error = std::ranges::find_if(lines.rbegin(), lines.rend(), LooksLikeError);
   const bool went_on =
       std::cmp_greater(last_error - lines.rbegin(), 2 * kShownMessageLines) &&
       FindSignature(absl::StrJoin(back(kLastLines), lines.end(), "\n")) != signature;
@@ -135,7 +136,8 @@ void ExplainCrash(const LastWords& words, int signal, absl::string_view workdir,
   std::vector<std::string> shown = DescribeGist(words.crash, workdir);
   finding.fingerprint = absl::StrCat(signal, absl::StrJoin(shown, " "));
   if (signal == SIGABRT && !words.lines.empty()) {
-    const auto error = std::find_if(words.lines.rbegin(), words.lines.rend(), LooksLikeError);
+    const auto error =
+        std::ranges::find_if(words.lines.rbegin(), words.lines.rend(), LooksLikeError);
     shown.push_back(error == words.lines.rend() ? words.lines.back() : *error);
   }
   finding.excerpt = ShowLastLines(shown);

@@ -1,6 +1,7 @@
 // The verdict on an attempt that has fallen silent.
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -40,10 +41,11 @@ std::vector<std::string> DescribeGroups(const v1::Stacks& stacks) {
 std::optional<Finding> FindOddOne(const v1::Stacks& stacks,
                                   const std::vector<v1::RankView>& views) {
   if (stacks.groups().empty()) return std::nullopt;
-  const auto view_of = [&](const v1::StackGroup& group) {
-    return *std::ranges::find(views, group.ranks(0), &v1::RankView::rank);
-  };
-  const auto waits = [&](const v1::StackGroup& group) { return IsInCollective(view_of(group)); };
+  std::set<uint32_t> waiting;
+  for (const v1::RankView& view : views) {
+    if (IsInCollective(view)) waiting.insert(view.rank());
+  }
+  const auto waits = [&](const v1::StackGroup& group) { return waiting.contains(group.ranks(0)); };
   const auto not_waiting = std::ranges::find_if_not(stacks.groups(), waits);
   const bool one_holds_up =
       std::ranges::count_if(stacks.groups(), waits) == stacks.groups_size() - 1;

@@ -1,6 +1,8 @@
 #include "controller/blame/last_words.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -66,7 +68,10 @@ class Reader {
   void AddOutsideCrash(absl::string_view line) {
     const bool indented = absl::StartsWith(line, " ");
     // The start of a long traceback may have been cut off.
-    if (StartsTraceback(line) || (words_.lines.empty() && indented && ReadFrame(line))) Begin(line);
+    if (StartsTraceback(line) ||
+        (words_.lines.size() <= 2 && words_.chain.empty() && ReadFrame(line))) {
+      Begin(line);
+    }
     if (StartsTraceback(line)) return;
     if (state_ == State::kIgnoredFrames) {
       if (!indented) state_ = State::kText;

@@ -33,7 +33,7 @@ std::string BareName(const v1::Frame& frame) {
 Place PlaceOf(const v1::RankView& view, absl::string_view workdir) {
   const auto& frames = view.frames();
   if (frames.empty()) return {.words = "in " + Printable(view.activity())};
-  auto own = std::find_if_not(frames.rbegin(), frames.rend(), IsLibrary);
+  auto own = std::ranges::find_if_not(frames.rbegin(), frames.rend(), IsLibrary);
   if (own == frames.rend()) own = frames.rbegin();
   const auto callee = std::find_if(own.base(), frames.end(), [](const v1::Frame& frame) {
     return std::ranges::find(kWrappers, BareName(frame)) == kWrappers.end();

@@ -117,7 +117,9 @@ void Coordinator::Flush() {
   flush_due_ = false;
   Effects effects = cluster_.TakeEffects(Now());
   deadline_.After(cluster_.NextDeadline() - Now());
-  DropLostSessions(effects.changes);
+  for (const auto& [name, host] : effects.changes.hosts) {
+    if (host) OnHostChanged(name, *host);
+  }
 
   std::vector<std::pair<AgentStream, v1::ControllerMessage>> held;
   for (HostOrder& order : effects.orders) {
@@ -146,14 +148,17 @@ void Coordinator::Flush() {
                   }});
 }
 
-// A lost host must say hello again before it counts.
-void Coordinator::DropLostSessions(const Changes& changes) {
-  for (const auto& [name, host] : changes.hosts) {
-    if (!host || !host->lost()) continue;
-    if (const auto session = sessions_.extract(name)) {
-      LogWarning("host ", name, " is lost");
-      session.mapped().stream.Finish(absl::AbortedError("this host was silent for too long"));
-    }
+void Coordinator::OnHostChanged(const std::string& name, const v1::HostRecord& host) {
+  std::string condition = host.drain_reason().empty() ? "" : "is drained " + host.drain_reason();
+  if (host.lost()) condition = "is lost";
+  if (std::exchange(logged_conditions_[name], condition) != condition) {
+    Log(condition.empty() ? Severity::kInfo : Severity::kWarning,
+        absl::StrCat("host ", name, " ", condition.empty() ? "is back in service" : condition));
+  }
+  // A lost host must say hello again before it counts.
+  if (!host.lost()) return;
+  if (const auto session = sessions_.extract(name)) {
+    session.mapped().stream.Finish(absl::AbortedError("this host was silent for too long"));
   }
 }
 

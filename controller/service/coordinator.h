@@ -63,7 +63,7 @@ class Coordinator {
 
  private:
   void Flush();
-  void DropLostSessions(const Changes& changes);
+  void OnHostChanged(const std::string& name, const v1::HostRecord& host);
 
   EventLoop& loop_;
   Journal& journal_;
@@ -71,6 +71,7 @@ class Coordinator {
   Cluster cluster_;
   std::map<std::string, Session> sessions_;
   std::vector<std::function<void(const v1::JobRecord&)>> job_listeners_;
+  std::map<std::string, std::string> logged_conditions_;
   std::map<Store, absl::Status> troubles_;
   bool flush_due_ = false;
   Event deadline_;

@@ -40,7 +40,6 @@ void Drain(Coordinator& coordinator, const Caller& caller,
       absl::StrCat("by ", caller.name(), request.reason().empty() ? "" : ": ", request.reason());
   v1::HostList list;
   for (const std::string& name : request.names()) {
-    LogInfo("host ", name, request.undrain() ? " is undrained " : " is drained ", reason);
     coordinator.Change().Drain(name, request.undrain() ? "" : reason);
     *list.add_hosts() = hosts.at(name).ToStatus();
   }

@@ -1,5 +1,7 @@
 """The verdict names the one rank that matters, and says how sure it is."""
 
+import fcntl
+import json
 import re
 import sys
 
@@ -250,3 +252,22 @@ def test_only_faults_of_the_hardware_drain_a_host(make_cluster, nvml, folder):
     ctl("undrain", "a")
     report_xid(folder, 0, 0, kind=2)
     assert "double-bit error" in ctl.wait_for_host("a", "DRAINED")["reason"]
+
+
+def test_a_thousand_ranks_that_all_fail_at_length_still_get_a_verdict(cluster, ctl):
+    trace = (
+        "Traceback (most recent call last):\n" + '  File "t.py", line 1, in f\n' * 400 + "E: x\n"
+    )
+    ctl.write("trace", trace)
+    ctl.write("error.json", json.dumps({"message": {"extraInfo": {"py_callstack": trace}}}))
+    script = """cat trace; cp error.json $TORCHELASTIC_ERROR_FILE; echo >>ready
+        exec flock --shared gate false"""
+    with open(ctl.work / "gate", "w") as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        ready = ctl.write("ready", "")
+        ctl.submit(script, hosts=["a"], ranks_per_host=1024)
+        wait_for(lambda: ready.stat().st_size == 1024)
+        cluster.agents["a"].stop()
+    wait_for(lambda: not cluster.keepers())
+    cluster.agents["a"].start()
+    assert "all 1024 ranks raised E" in ctl("wait", status=1).stderr

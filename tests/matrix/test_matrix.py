@@ -13,6 +13,7 @@ from harness.waiting import wait_for
 
 RUNS = int(os.environ.get("MUSTER_MATRIX_RUNS", "10"))
 SEED = int(os.environ.get("MUSTER_MATRIX_SEED", "1"))
+FAULTS = [fault for fault in KINDS if re.search(os.environ.get("MUSTER_MATRIX_FAULTS", ""), fault)]
 # How long after the fault torchrun is given to say anything.
 TORCHRUN_PATIENCE = 30
 
@@ -21,7 +22,7 @@ def test_rank_and_kind_are_right_and_never_confidently_wrong(make_cluster, netwo
     cluster = make_bench(make_cluster, network)
     dice = random.Random(SEED)
     right_in_all = confidently_wrong = 0
-    for fault in KINDS:
+    for fault in FAULTS:
         with room_for(cluster, fault):
             runs = [
                 strike(cluster, fault, dice.randrange(8), dice.randrange(2, 20))
@@ -36,7 +37,7 @@ def test_rank_and_kind_are_right_and_never_confidently_wrong(make_cluster, netwo
         suspected = sum(run[1]["suspect"] for run in runs)
         print(f"\n== {fault}: {right} of {RUNS} right, {suspected} as a suspect\n{runs[0][2]}")
     assert confidently_wrong == 0
-    assert right_in_all >= 0.95 * RUNS * len(KINDS)
+    assert right_in_all >= 0.95 * RUNS * len(FAULTS)
 
 
 @pytest.mark.parametrize("fault", [fault for fault in KINDS if fault != "kernel OOM kill"])

@@ -3,22 +3,14 @@
 import ctypes
 import os
 import signal
+import subprocess
 import sys
-import threading
 import time
 
 FAULT, VICTIM, STEP = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 IS_VICTIM = int(os.environ["RANK"]) == VICTIM
-training = threading.Event()
-
-
-def show_life():
-    """Eight imports of PyTorch on few cores take longer than the hang_timeout of a test."""
-    while not training.wait(0.5):
-        print("loading")
-
-
-threading.Thread(target=show_life, daemon=True).start()
+# Eight imports of PyTorch on few cores take longer than the hang_timeout of a test.
+loading = subprocess.Popen(["sh", "-c", "while :; do echo loading; sleep 0.5; done"])
 
 import torch  # noqa: E402
 import torch.distributed as dist  # noqa: E402
@@ -54,7 +46,8 @@ def train():
     weights = torch.zeros(8, requires_grad=True)
     workers = int(FAULT == "stuck data loader")
     for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), 4, num_workers=workers)):
-        training.set()
+        if step == 1:
+            loading.kill()
         struck = IS_VICTIM and step == STEP
         if struck:
             meet_fault()

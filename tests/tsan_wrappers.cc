@@ -30,8 +30,10 @@ void __wrap__ZN4absl7debian37CondVar4WaitEPNS0_5MutexE(void* condition, void* mu
 }
 
 // An operation is started before its tag comes out of the completion queue.
-int __real_grpc_call_start_batch(void* call, const void* ops, size_t count, void* tag, void* unused);
-int __wrap_grpc_call_start_batch(void* call, const void* ops, size_t count, void* tag, void* unused) {
+int __real_grpc_call_start_batch(void* call, const void* ops, size_t count, void* tag,
+                                 void* unused);
+int __wrap_grpc_call_start_batch(void* call, const void* ops, size_t count, void* tag,
+                                 void* unused) {
   __tsan_release(tag);
   return __real_grpc_call_start_batch(call, ops, count, tag, unused);
 }

@@ -94,6 +94,8 @@ def test_with_the_database_full_jobs_are_still_stopped_and_none_is_accepted(
 @pytest.mark.parametrize("damage", ["cut", "garbled", "middle", "gone"])
 def test_damage_to_a_stored_log_is_marked_and_costs_only_that_part(cluster, ctl, damage):
     ctl.run("for i in 1 2 3 4; do seq 20000; sleep 0.05; done", gpus=0)
+    # Until then the host would mend it.
+    wait_for(lambda: not list(cluster.folder.glob("*/attempts/*")))
     (path,) = cluster.controller.state.glob("logs/*/rank-0")
     data = path.read_bytes()
     if damage == "gone":

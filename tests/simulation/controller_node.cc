@@ -65,7 +65,7 @@ void ControllerNode::Accept(const std::string& host, Connection& connection,
 }
 
 void ControllerNode::Submit(const v1::JobSpec& spec,
-                            std::function<void(std::optional<uint64_t>)> reply) {
+                            const std::function<void(std::optional<uint64_t>)>& reply) {
   const absl::StatusOr<uint64_t> id = Change().Submit("ada", spec.name(), spec, scheduler_.now());
   if (!id.ok()) {
     reply(std::nullopt);

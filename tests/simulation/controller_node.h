@@ -31,7 +31,7 @@ class ControllerNode {
 
   // These three are only for a controller that is answering.
   void Accept(const std::string& host, Connection& connection, const absl::Time& cut_until);
-  void Submit(const v1::JobSpec& spec, std::function<void(std::optional<uint64_t>)> reply);
+  void Submit(const v1::JobSpec& spec, const std::function<void(std::optional<uint64_t>)>& reply);
   void Cancel(uint64_t job_id, bool skip_grace);
 
   bool answering() const { return cluster_ && scheduler_.now() >= paused_until_; }

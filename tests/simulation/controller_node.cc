@@ -94,6 +94,7 @@ void ControllerNode::Start() {
   StoredState state{.last_job_id = disk_.last_job_id, .restored = disk_is_backup_};
   for (const auto& [name, host] : disk_.hosts) {
     if (host) state.hosts.push_back(*host);
+    if (host && host->lost()) lost_.insert(name);
   }
   for (const auto& [id, job] : disk_.jobs) {
     state.requests.push_back({.user = job.user(), .request_id = job.request_id(), .job_id = id});
@@ -117,6 +118,7 @@ void ControllerNode::OnMessage(const std::string& host, Connection& connection,
   if (message && message->has_hello()) {
     HangUp(host);
     sessions_[host] = &connection;
+    lost_.erase(host);
     scheduler_.Trace("controller greets ", host);
     Change().OnHello(host, message->hello(), scheduler_.now());
   } else if (!sessions_.contains(host) || sessions_.at(host) != &connection) {
@@ -150,7 +152,7 @@ void ControllerNode::Flush() {
   SetAlarm();
   for (const auto& [name, host] : effects.changes.hosts) {
     if (!host || !host->lost()) continue;
-    on_lost_(name);
+    if (lost_.insert(name).second) on_lost_(name);
     HangUp(name);
   }
   std::vector<std::pair<Connection*, v1::ControllerMessage>> held;

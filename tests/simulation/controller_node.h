@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "controller/cluster/cluster.h"
@@ -83,6 +84,7 @@ class ControllerNode {
   bool flush_due_ = false;
   std::vector<Connection*> accepted_;
   std::map<std::string, Connection*> sessions_;
+  std::set<std::string> lost_;
   std::optional<Group> writing_;
   Group next_;
 };

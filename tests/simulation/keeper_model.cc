@@ -52,7 +52,7 @@ void KeeperModel::Kill() {
   events_.End();
   truth_.running_ranks -= std::exchange(live_ranks_, 0);
   // Before the start, a host that has lost all trace of it may prepare again.
-  report_.phase() >= Report::RUNNING ? ledger_.Break(id_) : ledger_.Excuse(truth_.job_name);
+  report_.ranks().empty() ? ledger_.Excuse(truth_.job_name) : ledger_.Break(id_);
 }
 
 void KeeperModel::ReleaseGpus() { truth_.gpus_held.erase(assignment_.host().name()); }

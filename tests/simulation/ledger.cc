@@ -105,7 +105,10 @@ void Ledger::Check(const Changes& disk) {
     for (const auto& [host, gpus] : attempt.gpus_held) {
       for (const std::string& gpu : gpus) held.emplace_back(host, gpu);
     }
-    Require(attempt.running_ranks == 0 ||
+    // With no record of a job, the controller does not know its hang_timeout.
+    const bool unwatched =
+        restored_ && scripts.contains(attempt.job_name) && scripts.at(attempt.job_name).hangs;
+    Require(attempt.running_ranks == 0 || unwatched ||
                 scheduler_.now() < std::max(attempt.broken_at, calm_from_) + kTeardownLimit,
             "2: when a rank fails, every process of the job ends", id);
   }

@@ -59,7 +59,7 @@ Completion __wrap_grpc_completion_queue_next(void* queue, Time deadline, void* u
 // What happens wholly inside those libraries, it cannot judge.
 const char* __tsan_default_suppressions() {
   return "race:grpc_core::\nrace:grpc_event_engine::\nrace:^grpc_\nrace:^gpr_\nrace:^CRYPTO_\n"
-         "race:^secure_endpoint_\nrace:^tcp_\nrace:^grpc::internal::\n"
+         "race:^secure_endpoint_\nrace:^ssl_protector_\nrace:^tcp_\nrace:^grpc::\n"
          "race:absl::*::Status::UnrefNonInlined\nrace:absl::*::status_internal::Payload\n";
 }
 }

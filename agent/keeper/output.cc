@@ -82,7 +82,9 @@ size_t Output::ReadOnce(int32_t source, Reader& reader) {
   reader.mid_line = data.back() != '\n';
 
   last_write_ = clock_.Now();
-  sources_[source].tail.Add(data, last_write_);
+  Tail& tail = sources_[source].tail;
+  reader.stream == v1::LogChunk::STDERR ? tail.AddErrors(data, last_write_)
+                                        : tail.AddOutput(data, last_write_);
   return count;
 }
 

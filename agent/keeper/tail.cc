@@ -1,6 +1,7 @@
 #include "agent/keeper/tail.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -15,6 +16,7 @@ constexpr size_t kPieceBytes = size_t{8} << 10;
 constexpr size_t kCondensedBytes = size_t{8} << 10;
 constexpr size_t kLineBytes = 600;
 constexpr absl::Duration kWindow = absl::Minutes(1);
+constexpr absl::Duration kLongestHold = absl::Seconds(5);
 // Past so many frames of a crash, only the user's own are kept.
 constexpr size_t kMostCrashFrames = 40;
 
@@ -34,6 +36,14 @@ bool IsBulk(absl::string_view line) {
   return absl::StartsWith(line, "frame #") || absl::StartsWith(line, "Extension modules: ") ||
          absl::StartsWith(line, "Exception raised from ") ||
          line.find_first_not_of(" \t^~") == absl::string_view::npos;
+}
+
+// Whether these last bytes stop within a line, or on one that more of a traceback must follow.
+bool LeadsOn(absl::string_view errors) {
+  if (!absl::EndsWith(errors, "\n")) return true;
+  errors = absl::StripTrailingAsciiWhitespace(errors);
+  const absl::string_view line = Unlabelled(errors.substr(errors.rfind('\n') + 1));
+  return line.empty() || line.front() == ' ' || line.back() == ':';
 }
 
 // faulthandler lists every thread. Keeps the one that crashed, or else the last, which is the main.
@@ -63,7 +73,30 @@ void DropOtherThreads(std::vector<absl::string_view>& lines) {
 
 }  // namespace
 
-void Tail::Add(absl::string_view data, absl::Time now) {
+void Tail::AddOutput(absl::string_view data, absl::Time now) {
+  if (now < hold_until_ && held_.size() + data.size() < kPieceBytes) {
+    absl::StrAppend(&held_, data);
+    last_write_ = now;
+    return;
+  }
+  ReleaseHeld(now);
+  Append(data, now);
+}
+
+void Tail::AddErrors(absl::string_view data, absl::Time now) {
+  if (now >= hold_until_) ReleaseHeld(now);
+  Append(data, now);
+  // A progress bar never ends its line, so the wait is bounded.
+  if (held_.empty()) hold_until_ = now + kLongestHold;
+  if (!LeadsOn(data)) ReleaseHeld(now);
+}
+
+void Tail::ReleaseHeld(absl::Time now) {
+  hold_until_ = absl::InfinitePast();
+  if (!held_.empty()) Append(std::exchange(held_, ""), std::min(now, last_write_));
+}
+
+void Tail::Append(absl::string_view data, absl::Time now) {
   data = LastBytes(data, kRawBytes);
   if (pieces_.empty() || pieces_.back().data.size() >= kPieceBytes ||
       now - pieces_.back().start > absl::Seconds(1)) {
@@ -92,7 +125,7 @@ absl::Duration Tail::QuietFor(absl::Time now) const {
 std::string Tail::Raw() const {
   std::string raw;
   for (const Piece& piece : pieces_) raw += piece.data;
-  return raw;
+  return raw + held_;
 }
 
 std::string Condense(absl::string_view output) {

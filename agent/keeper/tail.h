@@ -11,7 +11,9 @@ namespace muster {
 
 class Tail {
  public:
-  void Add(absl::string_view data, absl::Time now);
+  // The two streams' pipes are read in no set order, so output waits for a traceback to end.
+  void AddOutput(absl::string_view data, absl::Time now);
+  void AddErrors(absl::string_view data, absl::Time now);
 
   // A few KiB of what came within a minute of the last write, condensed.
   std::string Text() const;
@@ -24,11 +26,15 @@ class Tail {
     std::string data;
   };
 
+  void Append(absl::string_view data, absl::Time now);
+  void ReleaseHeld(absl::Time now);
   std::string Raw() const;
 
   std::deque<Piece> pieces_;
   size_t size_ = 0;
   absl::Time last_write_;
+  std::string held_;
+  absl::Time hold_until_ = absl::InfinitePast();
 };
 
 // Drops the bulk that a crash prints after its message, so that the message is within the last few

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_cat.h"
 
 #include "agent/keeper/tail.h"
@@ -46,7 +47,7 @@ std::string Aborted(const std::string& what) {
 
 v1::RankReport Ended(const std::string& output, int signal = 0, uint32_t rank = 0) {
   Tail tail;
-  tail.Add(output, absl::UnixEpoch());
+  tail.AddErrors(output, absl::UnixEpoch());
   v1::RankReport report;
   report.set_rank(rank);
   report.mutable_exit()->set_code(signal == 0 ? 1 : 0);
@@ -180,9 +181,32 @@ TEST(DiagnoseTest, ALineFromAnHourAgoIsNoEvidence) {
   EXPECT_EQ(Diagnose(silent_since, "").kind, Cause::EXITED);
 
   Tail tail;
-  tail.Add(Raised("RuntimeError: CUDA out of memory"), absl::UnixEpoch());
-  tail.Add("giving up\n", absl::UnixEpoch() + absl::Hours(1));
+  tail.AddErrors(Raised("RuntimeError: CUDA out of memory"), absl::UnixEpoch());
+  tail.AddOutput("giving up\n", absl::UnixEpoch() + absl::Hours(1));
   EXPECT_EQ(tail.Text(), "giving up\n");
+}
+
+TEST(BlameTest, OutputThatIsReadInTheMiddleOfATracebackIsNoPartOfIt) {
+  const std::vector<std::string> writes = {"Exception in thread ",
+                                           "prefetch:\n",
+                                           "Traceback (most recent call last):\n",
+                                           "[rank2]:   File \"train.py\", line 2, in load\n",
+                                           "KeyError: 7\n\nDuring handling of the above exception, "
+                                           "another exception occurred:\n",
+                                           "\n",
+                                           "Traceback (most recent call last):\n",
+                                           "  File \"train.py\", line 4, in load\n",
+                                           "OSError",
+                                           ": no shard\n"};
+  const std::string whole = Condense(absl::StrJoin(writes, ""));
+  for (const std::string& interrupted : writes) {
+    Tail tail;
+    for (const std::string& write : writes) {
+      tail.AddErrors(write, absl::UnixEpoch());
+      if (&write == &interrupted) tail.AddOutput("ready\n", absl::UnixEpoch());
+    }
+    EXPECT_EQ(tail.Text(), whole + "ready\n") << interrupted;
+  }
 }
 
 v1::JobRecord JobOf(const std::vector<v1::RankReport>& ranks, const std::string& more = "") {

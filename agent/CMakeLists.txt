@@ -5,8 +5,8 @@ muster_library(attempts SOURCES attempts.cc USES common_base)
 
 muster_library(agent
   SOURCES controller_link.cc disk_monitor.cc keeper_process.cc local_machine.cc
-    log_shipper.cc ports.cc interfaces.cc settings.cc spool_reader.cc sweep.cc
+    log_shipper.cc ports.cc interface_choice.cc settings.cc spool_reader.cc sweep.cc upload_fetch.cc
     devices/busy_monitor.cc devices/discovery.cc devices/gpu_events.cc devices/nvml.cc
-  USES attempts common_rpc keeper_socket)
+  USES attempts common_rpc keeper_access)
 
 muster_program(muster-agent SOURCES main.cc USES agent)

@@ -5,6 +5,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "absl/strings/ascii.h"
+
+#include "common/logging.h"
+#include "common/random.h"
 #include "common/start_program.h"
 #include "common/status.h"
 
@@ -28,15 +32,33 @@ absl::StatusOr<Fd> UseSocket(const AttemptFolder& folder, SocketCall bind_or_con
   return ErrnoError("cannot use the socket in ", folder.path());
 }
 
+// systemd-run makes the scope and then becomes the command. Debian has no static libsystemd.
+std::vector<std::string> InScope(const std::string& scope, std::vector<std::string> argv) {
+  if (scope.empty()) return argv;
+  argv.insert(argv.begin(), {"systemd-run", "--quiet", "--collect", "--scope", "--unit=" + scope,
+                             "--description=Muster job", "--slice=muster.slice",
+                             "--property=Delegate=yes", "--property=TasksMax=infinity", "--"});
+  return argv;
+}
+
 }  // namespace
 
+bool ScopesWork() {
+  const absl::StatusOr<ProgramResult> trial =
+      RunProgram(InScope("muster-trial-" + RandomHex(8), {"/bin/true"}), {}, absl::Seconds(20));
+  if (trial.ok() && trial->status == 0) return true;
+  LogWarning("jobs get no scopes of their own: ",
+             trial.ok() ? absl::StripAsciiWhitespace(trial->errors) : trial.status().message());
+  return false;
+}
+
 absl::StatusOr<Fd> StartKeeperProcess(const std::string& program, const AttemptFolder& folder,
-                                      const v1::Plan& plan) {
+                                      const v1::Plan& plan, const std::string& scope) {
   ASSIGN_OR_RETURN(const Fd listener, UseSocket(folder, bind));
   if (listen(listener.get(), SOMAXCONN) != 0) return ErrnoError("cannot listen in ", folder.path());
   // The plan holds the job's secrets, so it stays off the disk.
   ASSIGN_OR_RETURN(const Fd input, MakeMemoryFile(plan.SerializeAsString()));
-  return StartProgram({program, folder.path()}, {},
+  return StartProgram(InScope(scope, {program, folder.path()}), {},
                       {{STDIN_FILENO, input.get()},
                        {STDERR_FILENO, STDERR_FILENO},
                        {kKeeperListenerFd, listener.get()}});

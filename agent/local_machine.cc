@@ -9,7 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 
-#include "agent/interfaces.h"
+#include "agent/interface_choice.h"
+#include "agent/keeper/teardown.h"
 #include "agent/keeper_process.h"
 #include "agent/ports.h"
 #include "agent/sweep.h"
@@ -19,13 +20,12 @@
 #include "common/logging.h"
 #include "common/plan.h"
 #include "common/procfs.h"
+#include "common/random.h"
 #include "common/start_program.h"
 #include "common/status.h"
 
 namespace muster {
 namespace {
-
-constexpr absl::Duration kStuckAfter = absl::Seconds(30);
 
 template <typename Message>
 std::optional<Message> ReadMessage(const std::string& path) {
@@ -42,11 +42,13 @@ bool IsAttemptId(const std::string& id) {
 
 }  // namespace
 
-LocalMachine::LocalMachine(EventLoop& loop, MachineSettings settings, LogShipper& shipper,
+LocalMachine::LocalMachine(EventLoop& loop, MachineSettings settings,
+                           const ControllerAccess& access, LogShipper& shipper,
                            std::function<void(const v1::AgentMessage&)> tell_controller)
     : loop_(loop),
       settings_(std::move(settings)),
       boot_id_(BootId()),
+      access_(access),
       shipper_(shipper),
       tell_controller_(std::move(tell_controller)) {}
 
@@ -115,20 +117,30 @@ std::string LocalMachine::MarkOf(const std::string& attempt_id) const {
   return absl::StrCat(attempt_id, "@", settings_.host_name);
 }
 
-absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
-                                               const v1::Assignment& assignment) const {
-  ASSIGN_OR_RETURN(const v1::Account account, LookUpAccount(assignment.user()));
+absl::StatusOr<v1::Account> LocalMachine::AccountFor(const std::string& user) const {
+  if (!settings_.owner.empty()) {
+    if (user == settings_.owner) return LookUpAccount(CurrentUserName());
+    return Refused("this agent runs only the jobs of ", settings_.owner);
+  }
+  ASSIGN_OR_RETURN(v1::Account account, LookUpAccount(user));
   if (account.uid() == 0 && !settings_.allow_root) {
     return Refused("this agent runs root's jobs only with --allow-root");
   }
   if (geteuid() != 0 && account.uid() != geteuid()) {
     return Refused("this agent is not root, so it runs only the jobs of ", CurrentUserName());
   }
+  return account;
+}
+
+absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
+                                               const v1::Assignment& assignment) const {
+  ASSIGN_OR_RETURN(const v1::Account account, AccountFor(assignment.user()));
   v1::Plan plan = MakePlan(assignment, account, absl::Now());
   ChooseInterfaces(assignment, ListInterfaces(), plan);
   AddVariable(*plan.mutable_base_env(), kMarkVariable, MarkOf(attempt_id));
   AddVariable(*plan.mutable_env(), kMarkVariable, MarkOf(attempt_id));
   plan.set_spool_limit_bytes(settings_.spool_limit_bytes);
+  plan.set_owns_cgroup(settings_.in_scopes);
   // A notice of this very host's trouble must get out.
   if (assignment.spec().has_notice()) return plan;
   if (assignment.spec().launcher() != "paddle") {
@@ -154,7 +166,9 @@ absl::Status LocalMachine::Launch(const v1::StartRecord& record, const v1::Plan&
   const AttemptFolder folder = FolderOf(record.attempt_id());
   RETURN_IF_ERROR(MakeFolder(folder.path()));
   RETURN_IF_ERROR(ReplaceFile(folder.start_record(), record.SerializeAsString(), Sync::kNo));
-  ASSIGN_OR_RETURN(Fd process, StartKeeperProcess(settings_.keeper_program, folder, plan));
+  const std::string scope =
+      settings_.in_scopes ? absl::StrCat("muster-job", record.job_id(), "-", RandomHex(4)) : "";
+  ASSIGN_OR_RETURN(Fd process, StartKeeperProcess(settings_.keeper_program, folder, plan, scope));
   const auto child = children_.insert(children_.end(), {.process = std::move(process)});
   child->ended = std::make_unique<Event>(loop_, [this, child] {
     ReapProgram(child->process);
@@ -199,17 +213,33 @@ void LocalMachine::OnKeeperMessage(const std::string& attempt_id, const std::str
     TellController(answer);
   }
   if (message.output()) shipper_.OnOutput(attempt_id);
+  if (message.has_wanted_upload()) FetchUpload(attempt_id, message.wanted_upload());
+}
+
+void LocalMachine::FetchUpload(const std::string& attempt_id, const v1::Upload& upload) {
+  const auto done = [this, attempt_id](const absl::Status& status) {
+    v1::Order order;
+    order.set_attempt_id(attempt_id);
+    order.mutable_upload_fetched()->set_error(std::string(status.message()));
+    loop_.Post([this, order] { TellKeeper(order); });
+  };
+  fetches_.try_emplace(attempt_id, access_, attempt_id, upload, FolderOf(attempt_id).upload(),
+                       done);
 }
 
 void LocalMachine::OnKeeperGone(const std::string& attempt_id) {
   keepers_.erase(attempt_id);
+  fetches_.erase(attempt_id);
   shipper_.OnSpoolComplete(attempt_id);
   attempts_.OnKeeperGone(attempt_id,
                          ReadMessage<v1::AttemptReport>(FolderOf(attempt_id).final_report()));
 }
 
 void LocalMachine::SweepRound(const std::string& attempt_id, absl::Duration waited) {
-  const std::vector<int32_t> marked = KillMarked(MarkOf(attempt_id));
+  const Cgroup cgroup = Cgroup::Find(FolderOf(attempt_id));
+  cgroup.Kill();
+  std::vector<int32_t> marked = KillMarked(MarkOf(attempt_id));
+  if (marked.empty()) marked = cgroup.Processes();
   if (marked.empty() || waited > kStuckAfter) attempts_.OnSwept(attempt_id, marked);
   if (marked.empty()) return;
   const absl::Duration delay = std::clamp(waited, absl::Milliseconds(10), absl::Seconds(5));

@@ -12,6 +12,7 @@
 #include "agent/keeper/attempt_folder.h"
 #include "agent/keeper/message_socket.h"
 #include "agent/log_shipper.h"
+#include "agent/upload_fetch.h"
 #include "common/event_loop.h"
 #include "proto/keeper.pb.h"
 
@@ -22,7 +23,10 @@ struct MachineSettings {
   std::string folder;
   std::string host_name;
   std::string keeper_program;
+  bool in_scopes = false;
   bool allow_root = false;
+  // The user whose jobs run under the agent's own account, or "".
+  std::string owner;
   uint64_t spool_limit_bytes = 0;
   std::string temporary_folder;
   // With no variables.
@@ -32,8 +36,8 @@ struct MachineSettings {
 // Use it only on its loop.
 class LocalMachine : public Machine {
  public:
-  LocalMachine(EventLoop& loop, MachineSettings settings, LogShipper& shipper,
-               std::function<void(const v1::AgentMessage&)> tell_controller);
+  LocalMachine(EventLoop& loop, MachineSettings settings, const ControllerAccess& access,
+               LogShipper& shipper, std::function<void(const v1::AgentMessage&)> tell_controller);
 
   // Takes on what earlier runs of the agent left in the folder.
   absl::Status Recover();
@@ -56,12 +60,14 @@ class LocalMachine : public Machine {
 
   AttemptFolder FolderOf(const std::string& attempt_id) const;
   std::string MarkOf(const std::string& attempt_id) const;
+  absl::StatusOr<v1::Account> AccountFor(const std::string& user) const;
   absl::StatusOr<v1::Plan> PlanFor(const std::string& attempt_id,
                                    const v1::Assignment& assignment) const;
   absl::Status Launch(const v1::StartRecord& record, const v1::Plan& plan);
   void Follow(const v1::StartRecord& record);
   void Attach(const std::string& attempt_id);
   void OnKeeperMessage(const std::string& attempt_id, const std::string& bytes);
+  void FetchUpload(const std::string& attempt_id, const v1::Upload& upload);
   void OnKeeperGone(const std::string& attempt_id);
   void SweepRound(const std::string& attempt_id, absl::Duration waited);
   void Retry(const std::string& attempt_id, absl::Duration delay, EventLoop::Task task);
@@ -69,11 +75,13 @@ class LocalMachine : public Machine {
   EventLoop& loop_;
   const MachineSettings settings_;
   const std::string boot_id_;
+  const ControllerAccess& access_;
   LogShipper& shipper_;
   const std::function<void(const v1::AgentMessage&)> tell_controller_;
   Attempts attempts_{*this};
   std::map<std::string, std::unique_ptr<MessageSocket>> keepers_;
   std::map<std::string, std::unique_ptr<Event>> retries_;
+  std::map<std::string, UploadFetch> fetches_;
   std::list<Child> children_;
 };
 

@@ -11,6 +11,7 @@
 #include "agent/devices/discovery.h"
 #include "agent/devices/gpu_events.h"
 #include "agent/disk_monitor.h"
+#include "agent/keeper_process.h"
 #include "agent/local_machine.h"
 #include "agent/log_shipper.h"
 #include "agent/settings.h"
@@ -48,10 +49,11 @@ v1::HostInfo DescribeHost(const AgentSettings& settings, const Nvml& nvml) {
   } else {
     info = DiscoverDevices(nvml, "", CurrentEnvironment());
   }
-  info.set_version(kVersion);
+  info.set_version(Version());
   info.set_address(settings.address);
   if (geteuid() != 0) info.set_only_user(CurrentUserName());
-  info.set_allow_root(settings.allow_root);
+  if (!settings.owner.empty()) info.set_only_user(settings.owner);
+  info.set_allow_root(settings.allow_root || !settings.owner.empty());
   info.mutable_labels()->insert(settings.labels.begin(), settings.labels.end());
   info.set_boot_id(BootId());
   info.set_state_folder(AbsolutePath(settings.state_folder));
@@ -71,7 +73,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   rpc::InitClients();
   const Nvml nvml = settings.devices ? Nvml() : Nvml::Load();
   const v1::HostInfo info = DescribeHost(settings, nvml);
-  LogInfo("muster-agent ", kVersion, " on ", name, ", with ", Count(info.devices_size(), "GPU"));
+  LogInfo("muster-agent ", Version(), " on ", name, ", with ", Count(info.devices_size(), "GPU"));
   if (!info.device_trouble().empty()) LogWarning(info.device_trouble());
 
   rpc::Dialer dialer;
@@ -89,11 +91,13 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                        {.folder = folder + "/attempts",
                         .host_name = name,
                         .keeper_program = keeper_program,
+                        .in_scopes = settings.systemd_scopes && ScopesWork(),
                         .allow_root = settings.allow_root,
+                        .owner = settings.owner,
                         .spool_limit_bytes = settings.spool_limit_bytes,
                         .temporary_folder = TemporaryFolder(),
                         .health_check = health_check},
-                       shipper, [&](const v1::AgentMessage& message) {
+                       access, shipper, [&](const v1::AgentMessage& message) {
                          link_loop.Post([&, message] { link->Send(message); });
                        });
   const auto gather_reports = [&](const ControllerLink::TakeReports& take) {

@@ -1,5 +1,6 @@
 #include "agent/settings.h"
 
+#include "common/account.h"
 #include "common/flags.h"
 #include "common/job_spec.h"
 #include "common/status.h"
@@ -63,6 +64,12 @@ std::optional<int> ParseAgentFlags(const std::vector<std::string>& arguments,
   flags.Add("--health-timeout", "DURATION", Into(settings.health_timeout, ParsePeriod),
             "How long that may take (default: 2m)");
   flags.AddSwitch("--allow-root", settings.allow_root, "Run jobs that root submits");
+  flags.Add(
+      "--owner", "USER",
+      [&](const std::string& user) { return CheckUserName(settings.owner = user); },
+      "Run only this user's jobs, and under the agent's own account");
+  flags.AddSwitch("--systemd-scopes", settings.systemd_scopes,
+                  "Give each job a systemd scope and cgroup of its own");
   flags.Add("--spool-limit", "SIZE", Into(settings.spool_limit_bytes, ParseSize),
             "Most unsent output to keep for one job (default: 1GiB)");
   flags.Add("--keep-for", "DURATION", Into(settings.keep_for, ParsePeriod),

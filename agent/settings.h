@@ -25,6 +25,8 @@ struct AgentSettings {
   std::string health_check;
   absl::Duration health_timeout = absl::Minutes(2);
   bool allow_root = false;
+  std::string owner;
+  bool systemd_scopes = false;
   uint64_t spool_limit_bytes = uint64_t{1} << 30;
   absl::Duration keep_for = absl::Hours(7 * 24);
   bool list_devices = false;

@@ -10,7 +10,8 @@ function(muster_dependency name)
   pkg_check_modules(${name} REQUIRED QUIET ${ARGN})
   set(libraries ${${name}_STATIC_LIBRARIES})
   list(REMOVE_DUPLICATES libraries)
-  list(REMOVE_ITEM libraries atomic dl m pthread rt)
+  # The first five are glibc's. The rest are for formats of libarchive that Muster does not use.
+  list(REMOVE_ITEM libraries atomic dl m pthread rt bz2 lz4 lzma nettle xml2)
   set(archives)
   foreach(library IN LISTS libraries)
     find_library(ARCHIVE_${library} lib${library}.a REQUIRED)
@@ -23,6 +24,7 @@ function(muster_dependency name)
     "-Wl,--start-group,${archives},--end-group" Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
+muster_dependency(archive libarchive)
 muster_dependency(base absl_flat_hash_map absl_flat_hash_set absl_random_random absl_statusor
   absl_str_format absl_synchronization absl_time libevent_core libevent_pthreads protobuf zlib)
 muster_dependency(crypto libcrypto)

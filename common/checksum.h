@@ -8,8 +8,13 @@
 
 namespace muster {
 
-inline uint32_t Crc32(absl::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+// That of the bytes that `crc` is of, followed by these.
+inline uint32_t ExtendCrc32(uint32_t crc, absl::string_view bytes) {
+  // zlib takes a null pointer to mean a fresh start.
+  return bytes.empty() ? crc
+                       : crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
+
+inline uint32_t Crc32(absl::string_view bytes) { return ExtendCrc32(0, bytes); }
 
 }  // namespace muster

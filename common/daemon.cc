@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 
 #include "common/files.h"
 #include "common/logging.h"
@@ -19,6 +20,30 @@
 #include "common/text.h"
 
 namespace muster {
+namespace {
+
+// Shows systemd that the loop turns, if the unit has WatchdogSec.
+class Watchdog {
+ public:
+  explicit Watchdog(EventLoop& loop) : next_(loop, [this] { Feed(); }) {
+    const absl::string_view limit = absl::NullSafeStringView(std::getenv("WATCHDOG_USEC"));
+    if (int64_t micros = 0; absl::SimpleAtoi(limit, &micros) && micros > 0) {
+      interval_ = absl::Microseconds(micros) / 3;
+      Feed();
+    }
+  }
+
+ private:
+  void Feed() {
+    NotifyServiceManager("WATCHDOG=1");
+    next_.After(interval_);
+  }
+
+  absl::Duration interval_;
+  Event next_;
+};
+
+}  // namespace
 
 absl::StatusOr<Fd> ClaimStateFolder(const std::string& path, absl::string_view format) {
   RETURN_IF_ERROR(MakeFolder(path));
@@ -68,6 +93,7 @@ void RunDaemon(const std::function<absl::Status(EventLoop&)>& serve) {
     LogInfo("stopping on ", SignalName(signal), "; running ranks are not affected");
     _exit(0);
   });
+  const Watchdog watchdog(loop);
   ExitDaemon(serve(loop));
 }
 

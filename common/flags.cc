@@ -54,11 +54,12 @@ Flags::Flags(const std::string& program, const std::string& summary)
     : app_(std::make_shared<CLI::App>(summary, program)) {
   app_->set_help_flag("-h,--help", "Show this help");
   app_->set_version_flag("--version",
-                         absl::StrCat(program.substr(0, program.find(' ')), " ", kVersion),
+                         absl::StrCat(program.substr(0, program.find(' ')), " ", Version()),
                          "Show the version");
   app_->allow_extras();
   app_->get_formatter()->column_width(32);
   app_->get_formatter()->label("Positionals", "Arguments");
+  app_->get_formatter()->label("Excludes", "Not with");
 }
 
 void Flags::AddSwitch(const std::string& name, bool& target, const std::string& help) {
@@ -81,6 +82,10 @@ void Flags::Require(const std::string& name) { required_.emplace_back(name, null
 
 void Flags::RequireUnless(const bool& excused, const std::string& name) {
   required_.emplace_back(name, &excused);
+}
+
+void Flags::Exclude(const std::string& name, const std::string& other) {
+  app_->get_option(name)->excludes(other);
 }
 
 void Flags::Hide(const std::string& name) { app_->get_option(name)->group(""); }

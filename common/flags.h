@@ -34,6 +34,7 @@ class Flags {
   void Require(const std::string& name);
   // As Require, unless `excused` is true after parsing.
   void RequireUnless(const bool& excused, const std::string& name);
+  void Exclude(const std::string& name, const std::string& other);
   void Hide(const std::string& name);
   // Adds --config, naming a YAML file whose keys stand in for flags that were not given.
   void AddConfigFile();

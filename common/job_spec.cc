@@ -42,6 +42,7 @@ absl::Status CheckHostPath(const std::string& path) {
 
 absl::Status CheckPreparation(const v1::JobSpec& spec) {
   RETURN_IF_ERROR(Annotate(CheckHostPath(spec.workdir()), "workdir"));
+  if (spec.has_upload()) RETURN_IF_ERROR(Annotate(CheckUploadId(spec.upload().id()), "upload"));
   if (!spec.venv().empty()) RETURN_IF_ERROR(Annotate(CheckHostPath(spec.venv()), "venv"));
   RETURN_IF_ERROR(Annotate(CheckWord(spec.conda()), "conda"));
   if (absl::StrContains(spec.setup(), '\0')) return Invalid("setup: it holds a zero byte");
@@ -144,6 +145,11 @@ absl::Status CheckLauncher(const std::string& name) {
   return Invalid(Quoted(name),
                  " is not one of auto, torch, paddle and host; auto knows accelerate, "
                  "torchrun, deepspeed and swift by the command");
+}
+
+absl::Status CheckUploadId(const std::string& id) {
+  const bool valid = id.size() == 32 && std::ranges::all_of(id, absl::ascii_isxdigit);
+  return valid ? absl::OkStatus() : Invalid("an upload's id is 32 hex digits");
 }
 
 absl::Status CheckHosts(const v1::JobSpec& spec) {

@@ -16,6 +16,7 @@ inline constexpr uint32_t kMaxHosts = 16'384;
 inline constexpr uint32_t kMaxRanksPerHost = 1'024;
 inline constexpr uint32_t kMaxRestarts = 1'000;
 
+inline constexpr uint64_t kMaxUploadBytes = uint64_t{1} << 30;
 inline constexpr absl::Duration kDefaultStopGrace = absl::Seconds(30);
 inline constexpr absl::Duration kDefaultFailureGrace = absl::Seconds(5);
 
@@ -27,6 +28,7 @@ absl::Status CheckGpuRequest(const v1::GpuRequest& gpus);
 absl::Status CheckDeviceId(const std::string& id);
 absl::Status CheckLabel(const std::string& key, const std::string& value);
 absl::Status CheckLauncher(const std::string& name);
+absl::Status CheckUploadId(const std::string& id);
 absl::Status CheckHosts(const v1::JobSpec& spec);
 
 // Everything that can be checked without knowing the cluster.

@@ -70,6 +70,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   *plan.mutable_account() = account;
   plan.set_machine_rank(assignment.host().machine_rank());
   plan.set_workdir(ExpandHome(spec.workdir(), account.home()));
+  if (spec.has_upload()) *plan.mutable_upload() = spec.upload();
   plan.set_stop_signal(spec.stop_signal());
   *plan.mutable_failure_grace() = spec.failure_grace();
   plan.set_input(spec.notice().input());

@@ -12,6 +12,7 @@
 namespace muster {
 namespace {
 
+// Left by a platform or a profile. Frameworks would take these for the job's own shape.
 constexpr std::array kStale = {
     "RANK",
     "LOCAL_RANK",
@@ -22,6 +23,19 @@ constexpr std::array kStale = {
     "PET_*",
     "TORCHELASTIC_*",
     "PADDLE_TRAINER*",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_NTASKS*",
+    "SLURM_NPROCS",
+    "SLURM_NNODES",
+    "SLURM_NODELIST",
+    "SLURM_JOB_NODELIST",
+    "SLURM_JOB_NUM_NODES",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_STEP*",
+    "OMPI_COMM_WORLD_*",
+    "PMI_*",
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
 };

@@ -1,11 +1,15 @@
 // The variables that Muster and each launcher promise to workers.
 #pragma once
 
+#include <array>
+
 #include "common/environment.h"
 #include "proto/agent.pb.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {
+
+inline constexpr std::array kVendors = {v1::NVIDIA, v1::AMD, v1::ASCEND};
 
 const char* VisibleDevicesVariable(v1::Vendor vendor);
 

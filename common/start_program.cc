@@ -11,6 +11,7 @@
 #include "common/pidfd.h"
 #include "common/signals.h"
 #include "common/status.h"
+#include "common/times.h"
 
 namespace muster {
 namespace {
@@ -53,8 +54,8 @@ absl::StatusOr<Fd> StartProgram(const std::vector<std::string>& argv, const Envi
   std::vector<std::string> variables;
   for (const auto& [name, value] : env) variables.push_back(absl::StrCat(name, "=", value));
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, argv[0].c_str(), &actions, &attributes, Pointers(argv).data(),
-                                Pointers(variables).data());
+  const int error = posix_spawnp(&pid, argv[0].c_str(), &actions, &attributes,
+                                 Pointers(argv).data(), Pointers(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + argv[0]);
@@ -67,6 +68,27 @@ int ReapProgram(const Fd& process) {
   siginfo_t info{};
   TEMP_FAILURE_RETRY(waitid(P_PIDFD, process.get(), &info, WEXITED));
   return ShellStatus(info.si_status, info.si_code == CLD_EXITED ? 0 : info.si_status);
+}
+
+// Into files, not pipes: what it leaves running, such as ssh's master, would hold a pipe open.
+absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
+                                         const Environment& env, absl::Duration limit,
+                                         const Fd& input) {
+  ASSIGN_OR_RETURN(const Fd output, MakeMemoryFile(""));
+  ASSIGN_OR_RETURN(const Fd errors, MakeMemoryFile(""));
+  std::map<int, int> descriptors = {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, errors.get()}};
+  if (input.valid()) descriptors[STDIN_FILENO] = input.get();
+  ASSIGN_OR_RETURN(const Fd process, StartProgram(argv, env, descriptors));
+  const bool ended = WaitForProcess(process, limit);
+  if (!ended) SignalProcess(process, SIGKILL);
+  ProgramResult result{.status = ReapProgram(process)};
+  if (!ended) {
+    return absl::DeadlineExceededError(
+        absl::StrCat(argv[0], " did not end within ", ShortDuration(limit)));
+  }
+  ASSIGN_OR_RETURN(result.output, ReadAt(output.get(), 0, FileSize(output.get()).value_or(0)));
+  ASSIGN_OR_RETURN(result.errors, ReadAt(errors.get(), 0, FileSize(errors.get()).value_or(0)));
+  return result;
 }
 
 }  // namespace muster

@@ -77,6 +77,14 @@ std::string ShellQuote(absl::string_view word) {
   return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
 }
 
+std::string FileNameOf(std::string name) {
+  for (char& c : name) {
+    if (absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.') c = '_';
+  }
+  if (name.starts_with('.') || name.starts_with('-')) name[0] = '_';
+  return name.substr(0, 120);
+}
+
 std::string Count(size_t count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
@@ -139,6 +147,14 @@ absl::StatusOr<uint64_t> ParseSize(absl::string_view text) {
     return Invalid(Quoted(text), " is not a size; write it like 512MiB or 20GiB");
   }
   return count << shift;
+}
+
+std::string FormatSize(uint64_t bytes) {
+  if (bytes < 1024) return absl::StrCat(bytes, " B");
+  auto size = static_cast<double>(bytes) / 1024;
+  absl::string_view units = "KMGT";
+  for (; size >= 1024 && units.size() > 1; size /= 1024) units.remove_prefix(1);
+  return absl::StrFormat("%.1f %ciB", size, units.front());
 }
 
 std::vector<std::string> SplitList(absl::string_view text) {

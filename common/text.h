@@ -23,6 +23,9 @@ std::string Quoted(absl::string_view text);
 // One bash word that stands for exactly `word`.
 std::string ShellQuote(absl::string_view word);
 
+// For any text, a name for a file that cannot leave its folder, hide, or look like a flag.
+std::string FileNameOf(std::string name);
+
 // "1 rank", "2 ranks".
 std::string Count(size_t count, absl::string_view noun);
 
@@ -46,6 +49,9 @@ absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, uint64_t least, uin
 
 // Reads 4096, 512K, 64MiB or 2G. All the units are powers of 1024.
 absl::StatusOr<uint64_t> ParseSize(absl::string_view text);
+
+// "512 B", "3.4 MiB".
+std::string FormatSize(uint64_t bytes);
 
 // The words of `text`, split at commas and white space.
 std::vector<std::string> SplitList(absl::string_view text);

@@ -19,6 +19,7 @@
 #include "controller/service/log_service.h"
 #include "controller/service/stack_service.h"
 #include "controller/service/token_service.h"
+#include "controller/service/upload_service.h"
 #include "controller/settings.h"
 
 namespace muster {
@@ -49,6 +50,7 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   StackService stack_service(gate, loop, coordinator);
   Retention retention(loop, coordinator, folder + "/logs", settings.retention);
   LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
+  UploadService upload_service(gate, loop, coordinator, folder + "/uploads");
   RouteHostService(gate, loop, coordinator, credentials);
   RouteTokenService(gate, loop, coordinator, credentials);
 
@@ -58,7 +60,7 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   if (const absl::Status written = WriteFirstTokens(folder, tokens, listening); !written.ok()) {
     ExitDaemon(written);
   }
-  LogInfo("muster-controller ", kVersion, " listens on ", listening.ToString());
+  LogInfo("muster-controller ", Version(), " listens on ", listening.ToString());
   NotifyServiceManager("READY=1");
   loop.Run();
   ExitDaemon(absl::InternalError("the event loop stopped"));

@@ -26,11 +26,17 @@ std::string ConfigPath() {
   return HomeFolder() + "/.config/muster/config.yaml";
 }
 
+absl::Status SaveConfig(const ClientConfig& config) {
+  RETURN_IF_ERROR(MakeFolder(ParentFolder(ConfigPath())));
+  return ReplaceFile(ConfigPath(), FormatClientConfig(config), Sync::kNo);
+}
+
 absl::StatusOr<Client> Client::Open() {
   const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
   if (absl::IsNotFound(config.status())) {
     return Refused("no cluster is configured: there is no ", ConfigPath(),
                    "\n  To start one on this machine:  ctl up --local 2"
+                   "\n  Or on hosts, over ssh:         ctl up --hostfile FILE"
                    "\n  To try one job on its own:     ctl run --local FILE"
                    "\n  To use an existing cluster, put its config in that file, or name it in "
                    "$MUSTER_CONFIG.");
@@ -77,7 +83,8 @@ absl::Status Client::Explain(const absl::Status& status) const {
       rpc::DescribeFailure(status), "\n  ",
       config_.started_in.empty()
           ? "Check that muster-controller runs there, and the address and token in " + ConfigPath()
-          : "Clear this local cluster away with 'ctl down', then start a new one with 'ctl up'."));
+          : "Run 'ctl up --hostfile' again to revive a cluster over ssh, or clear it away with "
+            "'ctl down'."));
 }
 
 v1::JobRef ParseJobRef(const std::string& text) {

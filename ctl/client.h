@@ -16,6 +16,8 @@ namespace muster {
 // $MUSTER_CONFIG, else ~/.config/muster/config.yaml.
 std::string ConfigPath();
 
+absl::Status SaveConfig(const ClientConfig& config);
+
 // One thread at a time; give another a copy.
 //
 // If the first call cannot reach the controller it fails within seconds, saying what to do. After

@@ -50,8 +50,8 @@ std::string DescribeJob(const v1::Assignment& first) {
       Count(first.host_count(), "host"), "\n",
       Line("launcher", absl::StrCat(spec.launcher().empty() ? "torch" : spec.launcher(),
                                     replaced.empty() ? "" : ", in place of ", replaced)),
-      Line("workdir", spec.workdir()), Line("venv", spec.venv()), Line("conda", spec.conda()),
-      Line("setup", spec.setup()));
+      Line("upload", spec.upload().source()), Line("workdir", spec.workdir()),
+      Line("venv", spec.venv()), Line("conda", spec.conda()), Line("setup", spec.setup()));
   for (const std::string& check : spec.precheck()) text += Line("precheck", check);
   return absl::StrCat(text, Line("stop_signal", SignalName(spec.stop_signal())),
                       Line("stop_grace", duration(spec.stop_grace())),

@@ -38,11 +38,14 @@ constexpr auto kCommands = std::to_array<Command>({
     {"check", "Check the hosts, or a job's hosts and environment", CheckCommand},
     {"drain", "Keep new jobs off hosts", DrainCommand},
     {"undrain", "Let new jobs onto drained hosts", UndrainCommand},
-    {"up", "Start a cluster", UpCommand},
+    {"up", "Start a cluster: here, over ssh, or in a Slurm allocation", UpCommand},
     {"down", "Stop and remove a cluster that 'ctl up' started", DownCommand},
     {"remove", "Take a host that is gone off the list, and free its name", RemoveCommand},
     {"token", "Create, list or revoke users' tokens", TokenCommand},
 });
+
+// Not listed.
+constexpr Command kJoin = {"join", "Start this host's agent, for 'ctl up'", JoinCommand};
 
 std::string Usage() {
   std::string usage =
@@ -88,9 +91,10 @@ int Main(Arguments arguments) {
     return 0;
   }
   if (name == "version" || name == "--version") {
-    Print(absl::StrCat("ctl ", kVersion, "\n"));
+    Print(absl::StrCat("ctl ", Version(), "\n"));
     return 0;
   }
+  if (name == kJoin.name) return Dispatch(kJoin, {arguments.begin() + 1, arguments.end()});
   std::vector<std::string> names;
   for (const Command& command : kCommands) {
     if (name == command.name) return Dispatch(command, {arguments.begin() + 1, arguments.end()});

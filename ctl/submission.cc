@@ -4,6 +4,7 @@
 
 #include "common/random.h"
 #include "ctl/terminal.h"
+#include "ctl/upload/upload.h"
 
 namespace muster {
 
@@ -26,6 +27,7 @@ std::optional<int> Submission::Parse(Flags& flags, std::vector<std::string> argu
 absl::StatusOr<v1::JobSpec> Submission::Load() const {
   ASSIGN_OR_RETURN(JobDraft draft, ReadJobFile(path_, overrides_, CurrentEnvironment()));
   for (const std::string& warning : draft.warnings) Warn(warning);
+  if (draft.upload) PlanUpload(draft.upload_to, draft.spec);
   return std::move(draft.spec);
 }
 

@@ -28,7 +28,7 @@ class Submission {
   JobOverrides overrides_;
 };
 
-// Returns the job's id.
+// Returns the job's id. Any upload must have been sent.
 absl::StatusOr<uint64_t> SubmitJob(Client& client, const v1::JobSpec& spec);
 
 }  // namespace muster

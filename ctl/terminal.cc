@@ -51,6 +51,14 @@ void Warn(absl::string_view message) {
   Say(Painter(STDERR_FILENO)(Style::kYellow, "warning:"), " ", message);
 }
 
+ProgressLine::ProgressLine() : enabled_(isatty(STDERR_FILENO) != 0) {}
+
+void ProgressLine::Show(std::string text) {
+  if (!enabled_ || text == shown_) return;
+  shown_ = std::move(text);
+  PrintToStderr(absl::StrCat("\r", shown_, "\033[K"));
+}
+
 void PrintTable(const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {

@@ -49,6 +49,21 @@ std::string LocalTime(const google::protobuf::Timestamp& time);
 
 void Warn(absl::string_view message);
 
+// A line on standard error that is redrawn in place, if that is a terminal. It goes with this.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { Show(""); }
+
+  void Show(std::string text);
+
+ private:
+  const bool enabled_;
+  std::string shown_;
+};
+
 struct Cell {
   std::string text;
   Style style = Style::kPlain;

@@ -28,9 +28,44 @@ install_packages() {
 }
 
 install_build_tools() {
-  install_packages ccache cmake g++ mold ninja-build pkg-config protobuf-compiler \
-    libabsl-dev libc-ares-dev libcli11-dev libevent-dev libgmock-dev libgrpc++-dev libgtest-dev \
-    libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev
+  install_packages ccache cmake g++ help2man mold ninja-build pkg-config protobuf-compiler \
+    libabsl-dev libacl1-dev libarchive-dev libc-ares-dev libcli11-dev libevent-dev libgmock-dev \
+    libgrpc++-dev libgtest-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
+    libyaml-cpp-dev libzstd-dev zlib1g-dev
+}
+
+# Installing these would start them on this machine. Test hosts lay the folder over their own /usr.
+unpack_servers() {
+  local folder=$cache/servers packages=(openssh-server slurm-client slurmctld slurmd) deb name
+  [[ $(cat "$folder/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
+  command -v apt-get >/dev/null || return 0
+  step "Unpacking ${packages[*]} into $folder"
+  rm -rf "$folder"
+  mkdir -p "$folder"/{debs/partial,usr/{bin,lib,sbin}}
+  ln -s usr/{bin,lib,sbin} "$folder/"
+  ((EUID != 0)) || apt-get update -q
+  apt-get install -q -y --download-only --no-install-recommends -o Debug::NoLocking=1 \
+    -o APT::Sandbox::User="$(id -un)" -o Dir::Cache::archives="$folder/debs" "${packages[@]}"
+  for deb in "$folder"/debs/*.deb; do
+    [[ ! -f $deb ]] || dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$folder"
+  done
+  rm -r "$folder/debs"
+  for name in slurmctld slurmd slurmstepd; do ln -s "$name-wlm" "$folder/usr/sbin/$name"; done
+  echo "${packages[*]}" >"$folder/packages"
+}
+
+# A bare Debian, with nothing to build with, for the packages to be installed in.
+install_guest_root() {
+  local folder=$cache/guest packages=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
+  install_packages debootstrap e2fsprogs qemu-system-x86
+  [[ $(cat "$folder/packages" 2>/dev/null) != "$packages" ]] || return 0
+  ((EUID == 0)) || { echo "debootstrap needs root." >&2 && exit 1; }
+  step "Making a Debian root in $folder"
+  rm -rf --one-file-system "$folder"
+  mkdir -p "$folder"
+  unshare --mount --pid --fork debootstrap --variant=minbase --include="$packages" bookworm "$folder/root"
+  rm -f "$folder"/root/var/cache/apt/archives/*.deb
+  echo "$packages" >"$folder/packages"
 }
 
 # An environment keeps a copy of its requirements, written last, to show that it is whole.

@@ -30,6 +30,14 @@ void AgentChannel::AnnounceOutput() {
   SendNews();
 }
 
+void AgentChannel::AskForUpload(const v1::Upload* upload) {
+  wanted_upload_ = upload;
+  if (agent_ == nullptr || upload == nullptr) return;
+  v1::KeeperMessage message;
+  *message.mutable_wanted_upload() = *upload;
+  agent_->Send(message);
+}
+
 void AgentChannel::Answer(const v1::Inspection& inspection) {
   v1::KeeperMessage message;
   *message.mutable_inspection() = inspection;
@@ -47,6 +55,7 @@ void AgentChannel::Accept() {
       MessageSocket::Handlers{.on_message = on_message,
                               .on_closed = [this] { agent_.reset(); },
                               .on_drained = [this] { SendNews(); }});
+  AskForUpload(wanted_upload_);
   output_due_ = true;
   AnnounceReport();
 }

@@ -22,6 +22,8 @@ class AgentChannel {
   // News for an agent that is not reading is merged, so it takes no memory.
   void AnnounceReport();
   void AnnounceOutput();
+  // Asks this agent for it, and any later one. Null ends that.
+  void AskForUpload(const v1::Upload* upload);
 
   // Dropped if no agent is there; whoever asked will ask again.
   void Answer(const v1::Inspection& inspection);
@@ -39,6 +41,7 @@ class AgentChannel {
   std::unique_ptr<MessageSocket> agent_;
   bool report_due_ = false;
   bool output_due_ = false;
+  const v1::Upload* wanted_upload_ = nullptr;
 };
 
 }  // namespace muster

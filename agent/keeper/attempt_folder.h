@@ -21,6 +21,10 @@ class AttemptFolder {
   std::string start_record() const { return path_ + "/start"; }
   // The keeper's last AttemptReport.
   std::string final_report() const { return path_ + "/report"; }
+  // The path of the ranks' cgroup, if they have one.
+  std::string cgroup_record() const { return path_ + "/cgroup"; }
+  // The job's upload, from when the agent has fetched it until the keeper opens it.
+  std::string upload() const { return path_ + "/upload"; }
   // Log records. The keeper appends to the highest-numbered segment and never goes back.
   std::string segment(uint64_t number) const {
     return absl::StrCat(path_, "/", kSegmentPrefix, absl::Dec(number, absl::kZeroPad10));

@@ -1,5 +1,6 @@
 #include "agent/keeper/keeper.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,8 +27,10 @@ constexpr size_t kEvidenceBytes = size_t{2} << 20;
 }  // namespace
 
 Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
-               Inheritance inheritance)
+               Inheritance inheritance, Cgroup cgroup)
     : loop_(loop),
+      folder_(folder),
+      cgroup_(std::move(cgroup)),
       plan_(std::move(plan)),
       host_source_(HostSource(plan_.machine_rank())),
       signals_(loop, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ},
@@ -55,10 +58,11 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
                   }}),
       output_(loop, clock_, spool_),
       preparation_(loop, plan_, std::move(inheritance), output_,
-                   [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }),
+                   {.want_upload = [this] { agent_.AskForUpload(&plan_.upload()); },
+                    .done = [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }}),
       oom_watch_(loop, clock_),
       inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
-      teardown_(loop,
+      teardown_(loop, cgroup_,
                 [this](const std::vector<pid_t>& stuck) {
                   report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
                   agent_.AnnounceReport();
@@ -73,6 +77,7 @@ void Keeper::OnOrder(const v1::Order& order) {
   if (order.has_start() && report_.phase() == Report::PREPARED) {
     if (const absl::Status started = StartRanks(); !started.ok()) FailHost(started.message());
   }
+  if (order.has_upload_fetched()) preparation_.OnUpload(TakeUpload(order.upload_fetched()));
   if (order.has_inspect()) Inspect(order.inspect());
   if (order.has_note() && report_.phase() < Report::FINISHED) {
     output_.Note(host_source_, order.note());
@@ -104,13 +109,20 @@ void Keeper::OnPrepared(const std::optional<v1::Fault>& fault) {
   loop_.Post([this] { Settle(); });
 }
 
+absl::StatusOr<Fd> Keeper::TakeUpload(const v1::UploadFetched& fetched) {
+  agent_.AskForUpload(nullptr);
+  if (!fetched.error().empty()) return absl::UnavailableError(fetched.error());
+  absl::StatusOr<Fd> archive = Open(folder_.upload(), O_RDONLY);
+  unlink(folder_.upload().c_str());
+  return archive;
+}
+
 absl::Status Keeper::StartRanks() {
   Advance(Report::RUNNING);
   last_change_ = clock_.Now();
-  oom_watch_.Start();
+  oom_watch_.Start(cgroup_);
   if (!plan_.dump_prefix().empty()) dumps_.Make(plan_.dump_prefix(), plan_.account());
   report_.set_dump_folder(dumps_.path());
-  Inheritance inheritance = preparation_.inheritance();
   for (const v1::RankPlan& rank : plan_.ranks()) {
     const auto source = static_cast<int32_t>(rank.rank());
     ASSIGN_OR_RETURN(const Fd out, output_.AddPipe(source, v1::LogChunk::STDOUT));
@@ -121,7 +133,7 @@ absl::Status Keeper::StartRanks() {
       ASSIGN_OR_RETURN(input, MakeMemoryFile(plan_.input()));
       descriptors[STDIN_FILENO] = input.get();
     }
-    inheritance.env = RankEnvironment(preparation_.inheritance().env, plan_, rank);
+    Inheritance inheritance = preparation_.InheritanceOf(rank);
     dumps_.AddVariables(rank.rank(), inheritance.env);
     ASSIGN_OR_RETURN(const pid_t pid, Spawn({.account = plan_.account(),
                                              .inheritance = inheritance,
@@ -179,11 +191,10 @@ void Keeper::Inspect(const v1::InspectOrder& order) {
   }
   *inspection.mutable_quiet_for() =
       ToProto(clock_.Now() - std::max(output_.last_write(), last_change_));
-  Inheritance as_for_ranks = preparation_.inheritance();
-  as_for_ranks.env = RankEnvironment(as_for_ranks.env, plan_, v1::RankPlan());
   // What is started now would only be stopped with the ranks.
   if (teardown_.begun()) workers.clear();
-  inspector_.AddStacks(std::move(inspection), workers, plan_.account(), as_for_ranks);
+  inspector_.AddStacks(std::move(inspection), workers, plan_.account(),
+                       preparation_.InheritanceOf(v1::RankPlan()));
 }
 
 v1::RankView Keeper::View(pid_t worker, uint32_t rank) {

@@ -32,7 +32,7 @@ namespace muster {
 class Keeper {
  public:
   Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
-         Inheritance inheritance);
+         Inheritance inheritance, Cgroup cgroup);
 
  private:
   // The events. Each ends in Settle.
@@ -41,6 +41,7 @@ class Keeper {
   void OnTimeToStop();
 
   void OnPrepared(const std::optional<v1::Fault>& fault);
+  absl::StatusOr<Fd> TakeUpload(const v1::UploadFetched& fetched);
   absl::Status StartRanks();
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
   void AddEvidence(v1::RankReport& rank);
@@ -59,6 +60,8 @@ class Keeper {
   void Settle();
 
   EventLoop& loop_;
+  const AttemptFolder folder_;
+  const Cgroup cgroup_;
   const v1::Plan plan_;
   const int32_t host_source_;
   const SteadyClock clock_;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "agent/keeper/keeper.h"
+#include "agent/keeper/unpack.h"
 #include "common/process_lock.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -22,30 +23,38 @@ absl::Status Keep(const AttemptFolder& folder) {
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return ErrnoError("cannot become a subreaper");
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(folder.path()));
 
-  Inheritance inheritance{.folder = plan.workdir()};
+  const Cgroup cgroup = plan.owns_cgroup() ? Cgroup::Make(folder) : Cgroup();
+  Inheritance inheritance{.folder = plan.workdir(), .cgroup = cgroup.processes_file()};
   Apply(plan.base_env(), inheritance.env);
   // The keeper needs two descriptors a rank. The job keeps the limit that the agent was given.
   inheritance.limits[RLIMIT_NOFILE] = RaiseDescriptorLimit();
 
   EventLoop loop;
-  const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance));
+  const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance),
+                      cgroup);
   loop.Run();
   return absl::OkStatus();
+}
+
+int Report(const absl::Status& status, const char* context) {
+  if (status.ok()) return 0;
+  WriteAll(STDERR_FILENO, absl::StrCat(context, ": ", status.message(), "\n")).IgnoreError();
+  return 1;
 }
 
 }  // namespace
 }  // namespace muster
 
 int main(int argc, char** argv) {
+  if (argc == 3 && argv[1] == std::string("--unpack")) {
+    return muster::Report(muster::Unpack(STDIN_FILENO, argv[2]), "cannot unpack the upload");
+  }
   const std::string argument = argc == 2 ? argv[1] : "";
   if (argument == "--version")
-    return std::printf("muster-keeper %s\n", muster::kVersion) < 0 ? 1 : 0;
+    return std::printf("muster-keeper %s\n", muster::Version()) < 0 ? 1 : 0;
   if (!argument.starts_with('/')) {
     std::puts("muster-keeper runs one job's processes on one host. Only muster-agent starts it.");
     return argument == "--help" ? 0 : 2;
   }
-  const absl::Status status = muster::Keep(muster::AttemptFolder(argument));
-  if (status.ok()) return 0;
-  std::ignore = std::fprintf(stderr, "muster-keeper: %s\n", std::string(status.message()).c_str());
-  return 1;
+  return muster::Report(muster::Keep(muster::AttemptFolder(argument)), "muster-keeper");
 }

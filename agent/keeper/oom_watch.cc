@@ -52,10 +52,11 @@ bool PidsAreTheKernels() {
 OomWatch::OomWatch(EventLoop& loop, const SteadyClock& clock)
     : clock_(clock), next_look_(loop, [this] { Look(); }) {}
 
-void OomWatch::Start() {
+void OomWatch::Start(const Cgroup& ranks) {
   kernel_log_ = Open("/dev/kmsg", O_RDONLY | O_NONBLOCK).value_or(Fd());
   lseek(kernel_log_.get(), 0, SEEK_END);
-  counter_path_ = FindCounter();
+  counts_only_ranks_ = PathExists(ranks.memory_events_file());
+  counter_path_ = counts_only_ranks_ ? ranks.memory_events_file() : FindCounter();
   count_ = CountKills();
   next_look_.After(kInterval);
 }
@@ -67,13 +68,14 @@ std::optional<v1::OomKill> OomWatch::Find(pid_t rank, uid_t user) {
     const bool own =
         absl::StrContains(line, absl::StrCat("Killed process ", rank, " (")) && PidsAreTheKernels();
     // Another user's process is no sign, and none of this one's business.
-    const bool users = absl::StrContains(line, absl::StrCat(" UID:", user, " "));
+    const bool users =
+        !counts_only_ranks_ && absl::StrContains(line, absl::StrCat(" UID:", user, " "));
     if (!own && (clock_.Now() - seen > kRecent || (line.empty() ? found.has_value() : !users))) {
       continue;
     }
     found.emplace().set_evidence(line.empty() ? "the count of OOM kills rose in " + counter_path_
                                               : line);
-    found->set_names_rank(own);
+    found->set_certain(own || counts_only_ranks_);
     if (own) break;
   }
   return found;

@@ -1,7 +1,8 @@
 // Notices the kernel's kills for want of memory. SIGKILL alone proves nothing.
 //
 // The kernel's log names the pid, but it may be closed to this user, and inside a container its
-// pids are another namespace's. The count of kills in this cgroup says only when.
+// pids are another namespace's. A cgroup's count of kills says whose it was only if the job has
+// that cgroup to itself.
 #pragma once
 
 #include <sys/types.h>
@@ -10,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/keeper/cgroup.h"
 #include "common/event_loop.h"
 #include "common/fd.h"
 #include "common/times.h"
@@ -22,7 +24,7 @@ class OomWatch {
   OomWatch(EventLoop& loop, const SteadyClock& clock);
 
   // What came before is not seen.
-  void Start();
+  void Start(const Cgroup& ranks);
 
   // For a rank that has just ended: its own kill, else any of that user's a moment ago.
   std::optional<v1::OomKill> Find(pid_t rank, uid_t user);
@@ -41,6 +43,7 @@ class OomWatch {
   const SteadyClock& clock_;
   Fd kernel_log_;
   std::string counter_path_;
+  bool counts_only_ranks_ = false;
   uint64_t count_ = 0;
   std::deque<Kill> kills_;
   Event next_look_;

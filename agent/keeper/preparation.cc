@@ -18,25 +18,25 @@ v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message) {
 }
 
 Preparation::Preparation(EventLoop& loop, const v1::Plan& plan, Inheritance inheritance,
-                         Output& output, Done done)
+                         Output& output, Handlers handlers)
     : plan_(plan),
       source_(HostSource(plan.machine_rank())),
       inheritance_(std::move(inheritance)),
       output_(output),
-      done_(std::move(done)),
-      number_(plan.has_health_check() ? kHealthCheck : 0),
+      handlers_(std::move(handlers)),
       health_timeout_(loop, [this] {
         const std::string limit = ShortDuration(FromProto(plan_.health_check().timeout()));
         Finish(WithOutput(MakeFault(v1::Fault::UNHEALTHY, "the health check took over " + limit)));
       }) {}
 
-void Preparation::Start() {
-  output_.ClearTail(source_);
-  absl::StatusOr<RunningStep> started = StartCurrent();
-  if (started.ok()) {
-    running_ = *std::move(started);
+void Preparation::OnUpload(absl::StatusOr<Fd> archive) {
+  if (stage_ != Stage::kFetchUpload || !handlers_.done) return;
+  if (archive.ok()) {
+    archive_ = *std::move(archive);
+    Enter(Stage::kUnpack);
   } else {
-    Finish(MakeFault(v1::Fault::HOST, started.status().message()));
+    Finish(MakeFault(v1::Fault::HOST,
+                     Annotate(archive.status(), "cannot fetch the upload").message()));
   }
 }
 
@@ -44,49 +44,97 @@ bool Preparation::OnChildEnded(pid_t pid, int code, int signal) {
   if (!running_ || running_->pid != pid) return false;
   const RunningStep ended = std::exchange(running_, std::nullopt).value_or(RunningStep());
   health_timeout_.Cancel();
-  if (!done_) return true;
-  const std::optional<v1::Fault> fault = FindFault(ended, code, signal);
-  fault || number_++ == plan_.steps_size() ? Finish(fault) : Start();
+  if (!handlers_.done) return true;
+  if (stage_ == Stage::kFindUpload && code != 0) {
+    stage_ = Stage::kFetchUpload;
+    handlers_.want_upload();
+  } else if (const auto fault = FindFault(ended, code, signal);
+             fault || stage_ == Stage::kFindPrograms) {
+    Finish(fault);
+  } else {
+    if (stage_ == Stage::kStep) ++step_;
+    Enter(stage_ == Stage::kHealthCheck ? Stage::kFindUpload : Stage::kStep);
+  }
   return true;
 }
 
+Inheritance Preparation::InheritanceOf(const v1::RankPlan& rank) const {
+  Inheritance inheritance = inheritance_;
+  inheritance.env = RankEnvironment(std::move(inheritance.env), plan_, rank);
+  return inheritance;
+}
+
+void Preparation::Enter(Stage stage) {
+  stage_ = stage;
+  if (stage_ == Stage::kHealthCheck && !plan_.has_health_check()) stage_ = Stage::kFindUpload;
+  if (stage_ == Stage::kFindUpload && !plan_.has_upload()) stage_ = Stage::kStep;
+  if (stage_ == Stage::kStep && step_ == plan_.steps_size()) stage_ = Stage::kFindPrograms;
+  output_.ClearTail(source_);
+  absl::StatusOr<RunningStep> started = StartCurrent();
+  archive_.Close();
+  if (started.ok()) {
+    running_ = *std::move(started);
+  } else {
+    Finish(MakeFault(v1::Fault::HOST, started.status().message()));
+  }
+}
+
 absl::StatusOr<RunningStep> Preparation::StartCurrent() {
-  ASSIGN_OR_RETURN(const Fd output, output_.AddPipe(source_, v1::LogChunk::STDOUT));
-  if (number_ == kHealthCheck) {
-    health_timeout_.After(FromProto(plan_.health_check().timeout()));
-    return StartHealthCheck(plan_.health_check(), output.get());
+  ASSIGN_OR_RETURN(const Fd output, stage_ == Stage::kFindUpload
+                                        ? MakeMemoryFile("")
+                                        : output_.AddPipe(source_, v1::LogChunk::STDOUT));
+  switch (stage_) {
+    case Stage::kHealthCheck:
+      health_timeout_.After(FromProto(plan_.health_check().timeout()));
+      return StartHealthCheck(plan_.health_check(), output.get());
+    case Stage::kStep:
+      return StartStep(plan_.steps(step_), plan_.account(), inheritance_, output.get());
+    case Stage::kFindUpload:
+      return StartTool({}, /*check_only=*/true, output.get());
+    case Stage::kUnpack:
+      // By this name, the user need not be able to reach the keeper's folder.
+      return StartTool({"/proc/self/exe", "--unpack", plan_.workdir()}, /*check_only=*/false,
+                       output.get());
+    default:
+      return StartTool({plan_.programs().begin(), plan_.programs().end()}, /*check_only=*/true,
+                       output.get());
   }
-  if (number_ < plan_.steps_size()) {
-    return StartStep(plan_.steps(number_), plan_.account(), inheritance_, output.get());
+}
+
+absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv, bool check_only,
+                                                   int errors) {
+  Inheritance inheritance = InheritanceOf(v1::RankPlan());
+  std::map<int, int> descriptors = {{STDERR_FILENO, errors}};
+  if (archive_.valid()) {
+    inheritance.folder = std::string("/");
+    descriptors[STDIN_FILENO] = archive_.get();
   }
-  Inheritance as_for_ranks = inheritance_;
-  as_for_ranks.env = RankEnvironment(inheritance_.env, plan_, v1::RankPlan());
-  ASSIGN_OR_RETURN(const pid_t pid,
-                   Spawn({.account = plan_.account(),
-                          .inheritance = as_for_ranks,
-                          .argv = {plan_.programs().begin(), plan_.programs().end()},
-                          .descriptors = {{STDERR_FILENO, output.get()}},
-                          .check_only = true}));
+  ASSIGN_OR_RETURN(const pid_t pid, Spawn({.account = plan_.account(),
+                                           .inheritance = inheritance,
+                                           .argv = std::move(argv),
+                                           .descriptors = descriptors,
+                                           .check_only = check_only}));
   return RunningStep{.pid = pid};
 }
 
 std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int code, int signal) {
-  const bool is_step = number_ != kHealthCheck && number_ < plan_.steps_size();
-  const std::string name = is_step ? plan_.steps(number_).name() : "the health check";
+  const bool is_step = stage_ == Stage::kStep;
+  const std::string name = is_step ? plan_.steps(step_).name() : "the health check";
   // So that the next step's tail holds nothing of this one's.
   const Tail& tail = output_.TailOf(source_);
   if (code != 0 || signal != 0) {
-    if (number_ == plan_.steps_size()) {
+    if (!is_step && stage_ != Stage::kHealthCheck) {
       return MakeFault(v1::Fault::PREPARE, absl::StripAsciiWhitespace(tail.Text()));
     }
     return WithOutput(MakeFault(is_step ? v1::Fault::PREPARE : v1::Fault::UNHEALTHY,
                                 absl::StrCat(name, " ", DescribeExit(code, signal))));
   }
-  if (!is_step || !plan_.steps(number_).inherited()) return std::nullopt;
+  if (!is_step || !plan_.steps(step_).inherited()) return std::nullopt;
   absl::StatusOr<Inheritance> legacy = ReadLegacy(ended);
   if (!legacy.ok()) {
     return MakeFault(v1::Fault::PREPARE, absl::StrCat(name, " ", legacy.status().message()));
   }
+  legacy->cgroup = inheritance_.cgroup;
   inheritance_ = *std::move(legacy);
   return std::nullopt;
 }
@@ -97,7 +145,7 @@ v1::Fault Preparation::WithOutput(v1::Fault fault) {
 }
 
 void Preparation::Finish(const std::optional<v1::Fault>& fault) {
-  if (const Done done = std::exchange(done_, nullptr)) done(fault);
+  if (const auto done = std::exchange(handlers_.done, nullptr)) done(fault);
 }
 
 }  // namespace muster

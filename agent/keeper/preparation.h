@@ -1,5 +1,5 @@
-// Gets a host ready: the health check, the plan's steps, and then a look for the working folder and
-// the programs. One runs at a time.
+// Gets a host ready: the health check, the upload, the plan's steps, and then a look for the
+// working folder and the programs. One runs at a time.
 #pragma once
 
 #include <functional>
@@ -15,27 +15,36 @@ v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message);
 
 class Preparation {
  public:
-  // Runs once, with nothing if the host is ready.
-  using Done = std::function<void(const std::optional<v1::Fault>&)>;
+  struct Handlers {
+    // The working folder is not there. Leads to OnUpload.
+    std::function<void()> want_upload;
+    // Runs once, with nothing if the host is ready.
+    std::function<void(const std::optional<v1::Fault>&)> done;
+  };
 
   Preparation(EventLoop& loop, const v1::Plan& plan, Inheritance inheritance, Output& output,
-              Done done);
+              Handlers handlers);
 
-  void Start();
+  void Start() { Enter(Stage::kHealthCheck); }
 
   // Nothing more is started, and `done` does not run.
-  void Abandon() { done_ = nullptr; }
+  void Abandon() { handlers_.done = nullptr; }
+  void OnUpload(absl::StatusOr<Fd> archive);
 
   // Returns whether the child was one of its own.
   bool OnChildEnded(pid_t pid, int code, int signal);
 
-  // What the steps so far hand down.
-  const Inheritance& inheritance() const { return inheritance_; }
+  // What the steps so far hand down to that rank.
+  Inheritance InheritanceOf(const v1::RankPlan& rank) const;
 
  private:
-  static constexpr int kHealthCheck = -1;
+  enum class Stage { kHealthCheck, kFindUpload, kFetchUpload, kUnpack, kStep, kFindPrograms };
+
+  // Starts that stage, or the first after it that the plan has.
+  void Enter(Stage stage);
 
   absl::StatusOr<RunningStep> StartCurrent();
+  absl::StatusOr<RunningStep> StartTool(std::vector<std::string> argv, bool check_only, int errors);
   std::optional<v1::Fault> FindFault(const RunningStep& ended, int code, int signal);
   v1::Fault WithOutput(v1::Fault fault);
   void Finish(const std::optional<v1::Fault>& fault);
@@ -44,9 +53,11 @@ class Preparation {
   const int32_t source_;
   Inheritance inheritance_;
   Output& output_;
-  Done done_;
-  // An index into the plan's steps. The look for programs is the one after the last.
-  int number_;
+  Handlers handlers_;
+  Stage stage_ = Stage::kHealthCheck;
+  // An index into the plan's steps.
+  int step_ = 0;
+  Fd archive_;
   std::optional<RunningStep> running_;
   Event health_timeout_;
 };

@@ -83,6 +83,13 @@ void PassDescriptors(const std::map<int, int>& descriptors) {
   }
 }
 
+void JoinCgroup(const std::string& processes_file) {
+  if (processes_file.empty()) return;
+  if (write(open(processes_file.c_str(), O_WRONLY | O_CLOEXEC), "0", 1) != 1) {
+    Fail(kCannotRun, {"cannot join ", processes_file.c_str(), ": ", strerrordesc_np(errno)});
+  }
+}
+
 void BecomeUser(const SpawnRequest& request, const std::vector<gid_t>& groups) {
   const v1::Account& account = request.account;
   if (account.uid() == geteuid()) return;
@@ -138,6 +145,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
 [[noreturn]] void BeChild(const SpawnRequest& request, const Prepared& prepared) {
   setsid();
   PassDescriptors(request.descriptors);
+  JoinCgroup(request.inheritance.cgroup);
   BecomeUser(request, prepared.groups);
   // After the change of user, which clears it.
   prctl(PR_SET_PDEATHSIG, SIGKILL);

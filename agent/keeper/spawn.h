@@ -23,6 +23,8 @@ struct Inheritance {
   std::optional<mode_t> umask;
   // By RLIMIT_ number. Set after the change of user, so a job cannot gain by them.
   std::map<int, rlimit> limits;
+  // The cgroup.procs to join, or "".
+  std::string cgroup;
 };
 
 struct SpawnRequest {

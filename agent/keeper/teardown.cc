@@ -11,13 +11,12 @@ namespace {
 // Deaths drive the teardown. The timer is for orphans of a process that was not the keeper's own
 // child, of which it gets no signal.
 constexpr absl::Duration kRoundInterval = absl::Milliseconds(200);
-// A process with much memory, on the GPU or pinned, takes some seconds to die.
-constexpr absl::Duration kStuckAfter = absl::Seconds(30);
 
 }  // namespace
 
-Teardown::Teardown(EventLoop& loop, std::function<void(const std::vector<pid_t>&)> on_stuck)
-    : on_stuck_(std::move(on_stuck)), next_round_(loop, [this] { Continue(); }) {}
+Teardown::Teardown(EventLoop& loop, const Cgroup& cgroup,
+                   std::function<void(const std::vector<pid_t>&)> on_stuck)
+    : cgroup_(cgroup), on_stuck_(std::move(on_stuck)), next_round_(loop, [this] { Continue(); }) {}
 
 void Teardown::Begin(int signal, absl::Duration grace) {
   if (!begun()) signal_ = signal;
@@ -34,6 +33,7 @@ void Teardown::Continue() {
     return;
   }
   killing_ = true;
+  cgroup_.Kill();
   std::vector<pid_t> alive = KillDescendants();
   next_round_.After(kRoundInterval);
   if (-grace_left > kStuckAfter && alive != stuck_) {

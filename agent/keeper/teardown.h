@@ -9,15 +9,20 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 
+#include "agent/keeper/cgroup.h"
 #include "common/event_loop.h"
 #include "common/times.h"
 
 namespace muster {
 
+// A process with much memory, on the GPU or pinned, takes some seconds to die.
+inline constexpr absl::Duration kStuckAfter = absl::Seconds(30);
+
 class Teardown {
  public:
   // `on_stuck` gets the processes that are still there long after SIGKILL, whenever they change.
-  Teardown(EventLoop& loop, std::function<void(const std::vector<pid_t>&)> on_stuck);
+  Teardown(EventLoop& loop, const Cgroup& cgroup,
+           std::function<void(const std::vector<pid_t>&)> on_stuck);
 
   // A repeat can only shorten the grace.
   void Begin(int signal, absl::Duration grace);
@@ -29,6 +34,7 @@ class Teardown {
   bool killing() const { return killing_; }
 
  private:
+  const Cgroup& cgroup_;
   const std::function<void(const std::vector<pid_t>&)> on_stuck_;
   SteadyClock clock_;
   int signal_ = 0;

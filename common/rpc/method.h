@@ -13,6 +13,8 @@ struct Method {
 };
 
 inline constexpr Method<v1::SubmitRequest, v1::SubmitReply> kSubmit{"/muster.v1.Control/Submit"};
+inline constexpr Method<v1::PutUploadRequest, v1::PutUploadReply> kPutUpload{
+    "/muster.v1.Control/PutUpload"};
 inline constexpr Method<v1::JobSpec, v1::PreviewReply> kPreview{"/muster.v1.Control/Preview"};
 inline constexpr Method<v1::JobRef, v1::JobStatus> kGetJob{"/muster.v1.Control/GetJob"};
 inline constexpr Method<v1::JobRef, v1::JobStatus> kWatchJob{"/muster.v1.Control/WatchJob"};
@@ -38,5 +40,7 @@ inline constexpr Method<v1::JoinRequest, v1::JoinReply> kJoin{"/muster.v1.Agents
 inline constexpr Method<v1::AgentMessage, v1::ControllerMessage> kConnect{
     "/muster.v1.Agents/Connect"};
 inline constexpr Method<v1::LogBatch, v1::LogAck> kShipLogs{"/muster.v1.Agents/ShipLogs"};
+inline constexpr Method<v1::FetchUploadRequest, v1::UploadPiece> kFetchUpload{
+    "/muster.v1.Agents/FetchUpload"};
 
 }  // namespace muster::rpc

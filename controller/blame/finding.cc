@@ -149,9 +149,9 @@ void ExplainOomKill(const v1::OomKill& kill, Finding& finding) {
   finding.what = "ran out of host memory";
   finding.excerpt = ShowLastLines({kill.evidence()});
   finding.advice = kHostMemoryAdvice;
-  finding.doubt = kill.names_rank() ? ""
-                                    : "The kernel killed a process for want of memory just then, "
-                                      "but Muster cannot tell that it was one of this rank's.";
+  finding.doubt = kill.certain() ? ""
+                                 : "The kernel killed a process for want of memory just then, "
+                                   "but Muster cannot tell that it was one of this rank's.";
   finding.fingerprint = finding.what;
   finding.from_outside = true;
 }

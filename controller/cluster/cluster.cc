@@ -163,6 +163,15 @@ void Cluster::Evict(uint64_t job_id) {
   }
 }
 
+const v1::JobRecord* Cluster::JobOn(const std::string& host, const std::string& attempt_id) const {
+  const auto found = hosts_.find(host);
+  if (found == hosts_.end()) return nullptr;
+  const auto lease = found->second.leases.find(attempt_id);
+  const bool active =
+      lease != found->second.leases.end() && lease->second.kind == Lease::Kind::kActive;
+  return active ? &jobs_.at(lease->second.job_id).record() : nullptr;
+}
+
 v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const {
   v1::JobStatus status = DescribeJob(job, detail, now);
   if (job.state() == v1::JobStatus::QUEUED) {

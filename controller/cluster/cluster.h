@@ -100,6 +100,8 @@ class Cluster {
   const Hosts& hosts() const { return hosts_; }
   // The active ones, and those not yet evicted.
   const std::map<uint64_t, Job>& jobs() const { return jobs_; }
+  // The job whose attempt under way that is, if the host has a part in it. Else null.
+  const v1::JobRecord* JobOn(const std::string& host, const std::string& attempt_id) const;
   v1::JobStatus Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const;
 
  private:

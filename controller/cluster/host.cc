@@ -96,7 +96,7 @@ bool Host::IsOutOfService() const {
 
 std::string Host::WhyNotFor(const std::string& user) const {
   if (!info.only_user().empty() && info.only_user() != user) {
-    return absl::StrCat("runs only the jobs of ", info.only_user(), ", as its agent is not root");
+    return absl::StrCat("runs only the jobs of ", info.only_user(), ", whose agent it has");
   }
   if (user == "root" && !info.allow_root()) {
     return "runs root's jobs only if its agent has --allow-root";

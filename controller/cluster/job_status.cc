@@ -161,6 +161,7 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
   *status.mutable_submit_time() = job.submit_time();
   if (job.has_end_time()) *status.mutable_end_time() = job.end_time();
   status.set_notify_job_id(job.notify_job_id());
+  if (job.spec().has_upload()) status.set_upload_folder(Printable(job.spec().workdir()));
   if (job.attempts().empty()) return status;
 
   const v1::AttemptRecord& attempt = *job.attempts().rbegin();
@@ -187,6 +188,7 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
 }
 
 void HidePrivate(v1::JobStatus& status) {
+  status.clear_upload_folder();
   HidePrivate(*status.mutable_cause());
   for (v1::AttemptStatus& attempt : *status.mutable_attempts())
     HidePrivate(*attempt.mutable_cause());

@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "common/token.h"
+#include "common/version.h"
 
 namespace muster {
 namespace {
@@ -74,6 +75,7 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
   if (credentials_.HashOfHost(name) != caller.secret_hash()) {
     return absl::UnauthenticatedError("this host has been removed");
   }
+  RETURN_IF_ERROR(CheckRelease(name, hello.info().version()));
   if (hello.info().address().empty()) hello.mutable_info()->set_address(stream.PeerAddress());
   RETURN_IF_ERROR(CheckHostInfo(hello.info()));
   RETURN_IF_ERROR(coordinator_.cluster().CheckNotTwin(name, hello.info()));
@@ -104,6 +106,21 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
   SendPulse(stream);
   ReadNext(name, stream);
   return absl::OkStatus();
+}
+
+absl::Status AgentService::CheckRelease(const std::string& name, const std::string& version) {
+  if (WorkTogether(version, Version())) {
+    refused_versions_.erase(name);
+    return absl::OkStatus();
+  }
+  absl::Status refusal =
+      Refused("muster-agent ", Printable(version.substr(0, 40)), " and muster-controller ",
+              Version(), " are more than one release apart; upgrade the older");
+  // The agent goes on trying.
+  if (std::exchange(refused_versions_[name], version) != version) {
+    LogWarning("host ", name, " is refused: ", refusal.message());
+  }
+  return refusal;
 }
 
 void AgentService::ReadNext(const std::string& name, const AgentStream& stream) {

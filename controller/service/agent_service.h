@@ -17,6 +17,7 @@ class AgentService {
   absl::Status Join(const rpc::Stream<v1::JoinRequest, v1::JoinReply>& call,
                     const v1::JoinRequest& request);
   absl::Status Connect(const Caller& caller, const AgentStream& stream, v1::AgentMessage& first);
+  absl::Status CheckRelease(const std::string& name, const std::string& version);
   void ReadNext(const std::string& name, const AgentStream& stream);
   void SendPulse(const AgentStream& stream) const;
   // Null once another stream has taken this one's place.
@@ -24,6 +25,8 @@ class AgentService {
 
   Coordinator& coordinator_;
   Credentials& credentials_;
+  // By host.
+  std::map<std::string, std::string> refused_versions_;
 };
 
 }  // namespace muster

@@ -11,6 +11,7 @@
 #include "ctl/check/findings.h"
 #include "ctl/commands/commands.h"
 #include "ctl/submission.h"
+#include "ctl/upload/upload.h"
 
 namespace muster {
 namespace {
@@ -91,6 +92,7 @@ ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
   ASSIGN_OR_RETURN(Client client, Client::Open());
   v1::PreviewReply job;
   if (submission.has_file()) {
+    RETURN_IF_ERROR(SendUpload(client, spec));
     ASSIGN_OR_RETURN(job, client.Call(rpc::kPreview, spec));
   }
   ASSIGN_OR_RETURN(const v1::HostList all, client.Call(rpc::kListHosts, v1::ListHostsRequest()));

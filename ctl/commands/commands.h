@@ -20,6 +20,7 @@ ExitStatus DownCommand(Flags& flags, const Arguments& arguments);
 ExitStatus DrainCommand(Flags& flags, const Arguments& arguments);
 ExitStatus HostsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus JobsCommand(Flags& flags, const Arguments& arguments);
+ExitStatus JoinCommand(Flags& flags, const Arguments& arguments);
 ExitStatus LogsCommand(Flags& flags, const Arguments& arguments);
 ExitStatus RemoveCommand(Flags& flags, const Arguments& arguments);
 ExitStatus RunCommand(Flags& flags, const Arguments& arguments);

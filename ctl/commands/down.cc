@@ -6,7 +6,7 @@
 #include "common/files.h"
 #include "ctl/commands/commands.h"
 #include "ctl/job_report.h"
-#include "ctl/local_cluster.h"
+#include "ctl/up/remote_cluster.h"
 
 namespace muster {
 namespace {
@@ -27,12 +27,23 @@ absl::Status CancelAll(Client client) {
   return absl::OkStatus();
 }
 
+absl::Status TakeDown(const std::string& path, const std::optional<ClientConfig>& config,
+                      bool force) {
+  if (!PathExists(path)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(ClusterFolder folder, ClusterFolder::Open(path));
+  // With the controller dead, the ranks are still stopped below.
+  if (config) CancelAll(Client(*config)).IgnoreError();
+  return RemoveCluster(folder, force);
+}
+
 }  // namespace
 
 ExitStatus DownCommand(Flags& flags, const Arguments& arguments) {
   std::string folder;
+  bool force = false;
   bool when_input_ends = false;
   flags.Add("--state-dir", "DIR", Into(folder), "The cluster's folder (default: the config's)");
+  flags.AddSwitch("--force", force, "Finish even if some hosts cannot be reached");
   flags.AddSwitch("--when-input-ends", when_input_ends, "");
   flags.Hide("--when-input-ends");
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
@@ -40,7 +51,7 @@ ExitStatus DownCommand(Flags& flags, const Arguments& arguments) {
   if (when_input_ends) {
     pollfd hang_up{.fd = STDIN_FILENO};
     TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
-    RETURN_IF_ERROR(StopLocalCluster(folder));
+    RETURN_IF_ERROR(TakeDown(folder, std::nullopt, force));
     return 0;
   }
   if (folder.empty() && !PathExists(ConfigPath())) {
@@ -58,9 +69,7 @@ ExitStatus DownCommand(Flags& flags, const Arguments& arguments) {
   }
   folder = AbsolutePath(folder);
   const bool configured = config.ok() && config->started_in == folder;
-  // With the controller dead, the ranks are still stopped below.
-  if (configured) CancelAll(Client(*config)).IgnoreError();
-  RETURN_IF_ERROR(StopLocalCluster(folder));
+  RETURN_IF_ERROR(TakeDown(folder, configured ? std::optional(*config) : std::nullopt, force));
   if (configured) RETURN_IF_ERROR(RemoveTree(ConfigPath()));
   Say("The cluster is down, and its jobs and logs are removed.");
   return 0;

@@ -4,13 +4,16 @@
 #include <optional>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
+
 #include "common/exit_codes.h"
 #include "ctl/commands/commands.h"
 #include "ctl/dry_run.h"
 #include "ctl/job_report.h"
 #include "ctl/logs/show_logs.h"
-#include "ctl/rehearsal.h"
 #include "ctl/submission.h"
+#include "ctl/up/rehearsal.h"
+#include "ctl/upload/upload.h"
 
 namespace muster {
 namespace {
@@ -31,8 +34,20 @@ void Cancel(const ClientConfig& config, uint64_t id, bool now) {
   if (!sent.ok()) Say("ctl: job ", id, " is not cancelled: ", sent.message());
 }
 
+// Locked during the submit, so that no Ctrl-C can leave the job running.
+struct Submitted {
+  absl::Mutex mutex;
+  uint64_t id ABSL_GUARDED_BY(mutex) = 0;
+
+  uint64_t IdOrExit() {
+    const absl::MutexLock lock(&mutex);
+    if (id == 0) _exit(kCancelExitCode);
+    return id;
+  }
+};
+
 // On threads of their own, since the main one may be stuck writing to a pager.
-void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
+void CancelOnInterrupt(const ClientConfig& config, const std::shared_ptr<Submitted>& job) {
   std::thread([=] {
     const sigset_t interrupts = Interrupts();
     int signal = 0;
@@ -40,6 +55,7 @@ void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
       // `timeout` sends its one SIGTERM twice.
       while (sigwait(&interrupts, &signal) == 0 && now && signal != SIGINT) {
       }
+      const uint64_t id = job->IdOrExit();
       Say(now ? "\nkilling job " : "\ncancelling job ", id,
           now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
       std::thread(Cancel, config, id, now).detach();
@@ -49,10 +65,17 @@ void CancelOnInterrupt(const ClientConfig& config, uint64_t id) {
   }).detach();
 }
 
-ExitStatus RunJob(Client& client, const v1::JobSpec& spec, const LogQuery& query,
-                  bool logs_are_kept) {
-  ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
-  CancelOnInterrupt(client.config(), id);
+absl::StatusOr<uint64_t> Submit(Client& client, v1::JobSpec& spec) {
+  const auto job = std::make_shared<Submitted>();
+  CancelOnInterrupt(client.config(), job);
+  RETURN_IF_ERROR(SendUpload(client, spec));
+  const absl::MutexLock lock(&job->mutex);
+  ASSIGN_OR_RETURN(job->id, SubmitJob(client, spec));
+  return job->id;
+}
+
+ExitStatus RunJob(Client& client, v1::JobSpec& spec, const LogQuery& query, bool logs_are_kept) {
+  ASSIGN_OR_RETURN(const uint64_t id, Submit(client, spec));
   Say("job ", id, " submitted");
 
   ASSIGN_OR_RETURN(
@@ -88,8 +111,7 @@ ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
 
   ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
   if (!query.folder.empty() && !dry_run) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
-  // Held from before any thread starts, and before the submit, so that no Ctrl-C can leave the job
-  // running.
+  // Held from before any thread starts, so that only one gets them.
   const sigset_t interrupts = Interrupts();
   pthread_sigmask(SIG_BLOCK, &interrupts, nullptr);
   std::optional<Rehearsal> rehearsal;

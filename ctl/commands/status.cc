@@ -75,6 +75,9 @@ void PrintAttempts(const v1::JobStatus& job) {
 void PrintFacts(const v1::JobStatus& job) {
   Print(absl::StrCat("\nname       ", job.name(), "\nuser       ", job.user(), "\nsubmitted  ",
                      LocalTime(job.submit_time()), "\n"));
+  if (!job.upload_folder().empty()) {
+    Print(absl::StrCat("folder     ", job.upload_folder(), ", on each host\n"));
+  }
   if (job.notify_job_id() != 0)
     Print(absl::StrCat("notify     ran as job ", job.notify_job_id(), "\n"));
   if (job.master_port() == 0) return;

@@ -2,6 +2,7 @@
 #include "ctl/dry_run.h"
 #include "ctl/submission.h"
 #include "ctl/terminal.h"
+#include "ctl/upload/upload.h"
 
 namespace muster {
 
@@ -13,12 +14,13 @@ ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments) {
   flags.AddSwitch("--json", json, "Print the new job's status as JSON, in place of its id");
   if (const auto exit_code = submission.Parse(flags, arguments)) return *exit_code;
 
-  ASSIGN_OR_RETURN(const v1::JobSpec spec, submission.Load());
+  ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
   ASSIGN_OR_RETURN(Client client, Client::Open());
   if (dry_run) {
     RETURN_IF_ERROR(PrintDryRun(client, spec));
     return 0;
   }
+  RETURN_IF_ERROR(SendUpload(client, spec));
   ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
   if (!json) {
     Print(absl::StrCat(id, "\n"));

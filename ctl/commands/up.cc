@@ -1,15 +1,28 @@
 #include <cstdlib>
+#include <set>
+
+#include "absl/strings/str_join.h"
 
 #include "common/account.h"
 #include "common/files.h"
 #include "common/text.h"
 #include "ctl/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/local_cluster.h"
 #include "ctl/terminal.h"
+#include "ctl/up/local_cluster.h"
+#include "ctl/up/remote_cluster.h"
+#include "ctl/up/slurm_hosts.h"
 
 namespace muster {
 namespace {
+
+struct Options {
+  size_t local_count = 0;
+  bool slurm = false;
+  bool dry_run = false;
+  std::string folder;
+  RemoteSettings remote;
+};
 
 // Each config has its own, so that several clusters can be up at once.
 std::string DefaultFolder() {
@@ -18,55 +31,116 @@ std::string DefaultFolder() {
   return HomeFolder() + "/.local/state/muster/cluster";
 }
 
-absl::Status CheckConfigIsFree() {
-  if (ReadFile(ConfigPath()).value_or("").empty()) return absl::OkStatus();
+// The folder of the cluster that is up, or "".
+absl::StatusOr<std::string> FindEarlier() {
+  if (ReadFile(ConfigPath()).value_or("").empty()) return "";
   const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
   if (!config.ok() || config->started_in.empty()) {
     return Refused(ConfigPath(),
                    " is another cluster's config; to keep both, set $MUSTER_CONFIG to a new file");
   }
-  if (!PathExists(config->started_in)) return absl::OkStatus();
-  return Refused("a local cluster is already up; stop it with 'ctl down'");
+  return PathExists(config->started_in) ? config->started_in : "";
 }
 
-}  // namespace
-
-ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
-  size_t count = 0;
-  std::optional<std::vector<std::string>> devices;
-  std::string folder;
-  flags.Add(
-      "--local", "N",
-      Into(count, [](const std::string& text) { return ParseNumber(text, 1, kMaxLocalHosts); }),
-      "Start a controller and N agents on this machine (required)");
-  flags.Require("--local");
-  flags.Add(
-      "--devices", "IDS",
-      Into(devices,
-           [](const std::string& text) { return absl::StatusOr<Arguments>(SplitList(text)); }),
-      "The GPUs that each agent declares, such as 0,1 (default: a share of those here)");
-  flags.Add("--state-dir", "DIR", Into(folder), "A new folder for the cluster's jobs and logs");
-  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
-
-  RETURN_IF_ERROR(CheckConfigIsFree());
-  folder = AbsolutePath(folder.empty() ? DefaultFolder() : folder);
-  std::vector<LocalHost> hosts = NumberedHosts(count);
-  if (devices) {
-    for (LocalHost& host : hosts) host.devices = *devices;
+absl::Status StartLocal(ClusterFolder& folder, const Options& options) {
+  std::vector<LocalHost> hosts = NumberedHosts(options.local_count);
+  if (options.remote.devices) {
+    for (LocalHost& host : hosts) host.devices = SplitList(*options.remote.devices);
   } else {
     ASSIGN_OR_RETURN(const std::vector<std::string> gpus, FindLocalGpus());
     ShareGpus(gpus, hosts);
   }
   ASSIGN_OR_RETURN(const ClientConfig config, StartLocalCluster(folder, hosts));
-  absl::Status saved = MakeFolder(ParentFolder(ConfigPath()));
-  saved.Update(ReplaceFile(ConfigPath(), FormatClientConfig(config), Sync::kNo));
-  if (!saved.ok()) {
-    StopLocalCluster(folder).IgnoreError();
-    return saved;
+  return SaveConfig(config);
+}
+
+ExitStatus Start(ClusterFolder& folder, const Options& options) {
+  std::vector<std::string> failed;
+  if (options.local_count > 0) {
+    RETURN_IF_ERROR(StartLocal(folder, options));
+  } else {
+    ASSIGN_OR_RETURN(failed, StartRemoteCluster(folder, options.remote));
   }
-  Say("A cluster of ", Count(count, "host"), " is up, in ", folder,
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  ASSIGN_OR_RETURN(const v1::HostList list, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
+  size_t hosts = 0;
+  size_t gpus = 0;
+  for (const v1::HostStatus& host : list.hosts()) {
+    hosts += host.connected() ? 1 : 0;
+    gpus += host.connected() ? host.gpus_size() : 0;
+  }
+  if (hosts == 0) return Refused("no host came up");
+  Say("A cluster of ", Count(hosts, "host"), " with ", Count(gpus, "GPU"), " is up, in ",
+      folder.path(),
       "\nSee it with 'ctl hosts', use it with 'ctl run FILE', and remove it with 'ctl down'.");
-  return 0;
+  if (failed.empty()) return 0;
+  Say("It lacks ", ListSome(failed), options.slurm ? "." : "; run this command again to retry.");
+  return 1;
+}
+
+void AddFlags(Flags& flags, Options& options) {
+  RemoteSettings& remote = options.remote;
+  const auto endpoint = [](const std::string& text) {
+    return ParseEndpoint(text.starts_with(':') ? "0.0.0.0" + text : text, 0);
+  };
+  flags.Add("--local", "N",
+            Into(options.local_count,
+                 [](const std::string& text) { return ParseNumber(text, 1, kMaxLocalHosts); }),
+            "Start N agents on this machine");
+  flags.Add("--hostfile", "FILE", Into(remote.hosts, ReadHostList),
+            "Start an agent on each of these hosts, over ssh");
+  flags.Add("--hosts", "NAMES", Into(remote.hosts, ParseHostList),
+            "The same, for names such as ada@gpu[01-04],big");
+  flags.AddSwitch("--slurm", options.slurm, "Start an agent on each node of this allocation");
+  flags.Add("--devices", "IDS",
+            Into(remote.devices,
+                 [](const std::string& text) {
+                   return absl::StatusOr<std::string>(text.empty() ? "none" : text);
+                 }),
+            "The GPUs that each agent declares, such as 0,1 (default: those found)");
+  flags.Add("--state-dir", "DIR", Into(options.folder),
+            "A new folder for the cluster's jobs and logs");
+  flags.Add("--host-dir", "DIR", Into(remote.host_folder),
+            "Where ssh hosts keep their files (default: ~/.local/state/muster)");
+  flags.Add("--listen", "ADDRESS:PORT", Into(remote.listen, endpoint),
+            "Where the controller listens (default: every address, on a free port)");
+  flags.Add("--controller", "ADDRESS:PORT", Into(remote.controller, endpoint),
+            "Where the hosts reach it (default: each finds a way)");
+  flags.AddSwitch("--dry-run", options.dry_run, "Print the hosts as ssh gets them, and stop");
+  flags.Exclude("--hostfile", "--hosts");
+}
+
+}  // namespace
+
+ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
+  Options options;
+  AddFlags(flags, options);
+  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
+  const bool by_ssh = !options.remote.hosts.empty();
+  if (std::ranges::count(std::array{options.local_count > 0, by_ssh, options.slurm}, true) != 1) {
+    return Invalid("say where, with one of --local N, --hostfile FILE, --hosts NAMES or --slurm");
+  }
+  if (options.dry_run) {
+    for (const ListedHost& host : options.remote.hosts) Print(host.Destination() + "\n");
+    return 0;
+  }
+  if (options.slurm) RETURN_IF_ERROR(CheckInAllocation());
+
+  ASSIGN_OR_RETURN(const std::string earlier, FindEarlier());
+  if (!earlier.empty()) {
+    ASSIGN_OR_RETURN(ClusterFolder folder, ClusterFolder::Open(earlier));
+    if (by_ssh && !folder.record().ssh_hosts().empty()) return Start(folder, options);
+    return Refused("a cluster is already up; stop it with 'ctl down'");
+  }
+  ASSIGN_OR_RETURN(
+      ClusterFolder folder,
+      ClusterFolder::Make(AbsolutePath(options.folder.empty() ? DefaultFolder() : options.folder)));
+  ExitStatus status = Start(folder, options);
+  if (!status.ok()) {
+    RemoveCluster(folder, /*force=*/true).IgnoreError();
+    RemoveTree(ConfigPath()).IgnoreError();
+  }
+  return status;
 }
 
 }  // namespace muster

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -73,6 +74,22 @@ absl::StatusOr<std::string> ReadHostPath(const YamlNode& value, const JobDraft& 
 
 absl::Status ReadWorkdir(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(*draft.spec.mutable_workdir(), ReadHostPath(value, draft));
+  return absl::OkStatus();
+}
+
+absl::Status ReadUpload(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(value));
+  const bool on = absl::EqualsIgnoreCase(text, "on");
+  if (on || absl::EqualsIgnoreCase(text, "off")) {
+    draft.upload = on;
+  } else if (!absl::SimpleAtob(text, &draft.upload)) {
+    return Invalid(Quoted(text), " is not true or false; the folder to upload is 'workdir'");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadUploadTo(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(draft.upload_to, ReadHostPath(value, draft));
   return absl::OkStatus();
 }
 
@@ -213,6 +230,8 @@ constexpr auto kKeys = std::to_array<JobKey>({
      .known_as = "ranks nproc nproc_per_node num_processes ntasks_per_node slots"},
     {.name = "launcher", .read = ReadLauncher},
     {.name = "workdir", .read = ReadWorkdir, .known_as = "cwd chdir working_dir working_directory"},
+    {.name = "upload", .read = ReadUpload, .known_as = "sync rsync snapshot file_mounts"},
+    {.name = "upload_to", .read = ReadUploadTo, .known_as = "upload_dir remote_dir"},
     {.name = "setup", .read = ReadSetup, .known_as = "before_script prolog"},
     {.name = "venv", .read = ReadVenv, .known_as = "virtualenv", .rival = "conda"},
     {.name = "conda", .read = ReadConda, .known_as = "conda_env mamba", .rival = "venv"},

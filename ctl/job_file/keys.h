@@ -18,6 +18,8 @@ struct JobDraft {
   std::string folder;
   Environment submitter_env;
   v1::JobSpec spec;
+  bool upload = false;
+  std::string upload_to = "~/muster-uploads";
   std::vector<std::string> warnings;
 };
 

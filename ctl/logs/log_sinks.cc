@@ -5,10 +5,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-
 #include "common/fd.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/times.h"
 #include "ctl/terminal.h"
 
@@ -28,15 +27,6 @@ void KeepLastLines(std::string& text, uint64_t lines) {
     start = start == 1 ? 0 : text.rfind('\n', start - 2) + 1;
   }
   text.erase(0, start);
-}
-
-// A job's name is any text; a file's must not leave the folder, hide, or look like a flag.
-std::string FileNameOf(std::string name) {
-  for (char& c : name) {
-    if (absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.') c = '_';
-  }
-  if (name.starts_with('.') || name.starts_with('-')) name[0] = '_';
-  return name.substr(0, 120);
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ void Hostfile(absl::string_view input) {
   const auto hosts = ParseHostfile(*text, "hosts");
   if (!Accepted(hosts)) return;
   v1::JobSpec spec;
-  spec.mutable_hosts()->Assign(hosts->begin(), hosts->end());
+  for (const v1::HostRequest& host : ToRequests(*hosts)) *spec.add_hosts() = host;
   Require(!hosts->empty() && CheckHosts(spec).ok(), "a hostfile's hosts are fit for a job");
 }
 

@@ -28,7 +28,7 @@ class Cluster:
             entry = pwd.getpwnam(user)
             self._account = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
             # The checkout may be closed to that user.
-            self.programs = shutil.copytree(PROGRAMS, self.folder / "bin", ignore=_only_tests)
+            self.programs = shutil.copytree(PROGRAMS, self.folder / "bin", ignore=only_tests)
             os.chown(self.folder, entry.pw_uid, entry.pw_gid)
 
         self._hub = network.hub if network else None
@@ -74,7 +74,7 @@ class Cluster:
     def cut_power(self, host):
         """Ends all that runs there, and gives the machine a new boot id."""
         self.agents[host].stop()
-        _kill_all(lambda: self.keepers(host) + self.job_processes(host))
+        kill_all(lambda: self.keepers(host) + self.job_processes(host))
         boot_id = self.folder / f"boot-{uuid.uuid4()}"
         boot_id.write_text(boot_id.name)
         self.network.machines[host].shell(f"mount --bind {boot_id} /proc/sys/kernel/random/boot_id")
@@ -102,7 +102,7 @@ class Cluster:
         daemons = [self.controller, *self.agents.values()]
         for daemon in daemons:
             daemon.close()
-        _kill_all(lambda: self.keepers() + self.job_processes())
+        kill_all(lambda: self.keepers() + self.job_processes())
         for daemon in daemons:
             print(f"--- {daemon.state.name}\n{daemon.log[-3000:]}")
             sanitizers.check(daemon.log)
@@ -113,7 +113,7 @@ class Cluster:
         return Daemon(command, state, ready, env, **({} if as_root else self._account))
 
 
-def _kill_all(find):
+def kill_all(find):
     def all_gone():
         left = find()
         for pid in left:
@@ -124,5 +124,5 @@ def _kill_all(find):
     wait_for(all_gone)
 
 
-def _only_tests(_folder, names):
+def only_tests(_folder, names):
     return [name for name in names if name != "ctl" and not name.startswith("muster-")]

@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 #include "agent/keeper/tail.h"
 #include "common/times.h"

@@ -1,4 +1,4 @@
-#include "ctl/rehearsal.h"
+#include "ctl/up/rehearsal.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,8 +11,8 @@
 #include "common/start_program.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "ctl/local_cluster.h"
 #include "ctl/terminal.h"
+#include "ctl/up/local_cluster.h"
 
 namespace muster {
 namespace {
@@ -91,7 +91,10 @@ absl::StatusOr<Rehearsal> Rehearsal::Start(v1::JobSpec& spec) {
       StartProgram({"/proc/self/exe", "down", "--state-dir", folder, "--when-input-ends"},
                    CurrentEnvironment(), {{STDIN_FILENO, lifeline.read.get()}}));
   rehearsal.lifeline_ = std::move(lifeline.write);
-  ASSIGN_OR_RETURN(rehearsal.config_, StartLocalCluster(folder, hosts));
+  ASSIGN_OR_RETURN(ClusterFolder made, ClusterFolder::Make(folder));
+  absl::StatusOr<ClientConfig> config = StartLocalCluster(made, hosts);
+  if (!config.ok()) made.Remove().IgnoreError();
+  ASSIGN_OR_RETURN(rehearsal.config_, std::move(config));
   return rehearsal;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 
 #include "common/client_config.h"
+#include "ctl/up/cluster_folder.h"
 
 namespace muster {
 
@@ -28,12 +29,8 @@ absl::StatusOr<std::vector<std::string>> FindLocalGpus();
 // Gives each host an equal share of the GPUs.
 void ShareGpus(const std::vector<std::string>& gpus, std::vector<LocalHost>& hosts);
 
-// Returns once every agent has connected. The folder must be missing or empty. The daemons outlive
-// this process; on a failure none is left.
-absl::StatusOr<ClientConfig> StartLocalCluster(const std::string& folder,
+// Returns once every agent has connected.
+absl::StatusOr<ClientConfig> StartLocalCluster(ClusterFolder& folder,
                                                const std::vector<LocalHost>& hosts);
-
-// Ends its daemons and any ranks, and removes the folder. It may be gone already.
-absl::Status StopLocalCluster(const std::string& folder);
 
 }  // namespace muster

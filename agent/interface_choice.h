@@ -5,18 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "common/interfaces.h"
 #include "proto/agent.pb.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {
-
-// One for each address.
-struct Interface {
-  std::string name;
-  std::string address;
-};
-
-std::vector<Interface> ListInterfaces();
 
 // Makes the one with the host's address the default, and notes any that the job names and the host
 // lacks.

@@ -1,0 +1,39 @@
+// Holds the snapshots of jobs with `upload`, from the submit until the job ends.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "controller/service/coordinator.h"
+#include "controller/service/credentials.h"
+
+namespace muster {
+
+// It has a thread of its own for the files, and must not be destroyed.
+class UploadService {
+ public:
+  UploadService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
+                std::string folder);
+
+ private:
+  using FetchCall = rpc::Stream<v1::FetchUploadRequest, v1::UploadPiece>;
+
+  // A job can name only its own user's.
+  std::string PathOf(const std::string& user, const std::string& id) const;
+  absl::Status Put(const Caller& caller, const v1::PutUploadRequest& request) const;
+  static void Send(const FetchCall& call, const std::shared_ptr<Fd>& file, uint64_t offset);
+
+  // These two run on the control loop.
+  void Fetch(const Caller& caller, const FetchCall& call, const v1::FetchUploadRequest& request);
+  void RemoveUnused();
+
+  Coordinator& coordinator_;
+  const std::string folder_;
+  EventLoop loop_;
+  // Those of jobs that have just ended.
+  std::set<std::string> spent_;
+  Event next_removal_;
+};
+
+}  // namespace muster

@@ -1,0 +1,59 @@
+#include "ctl/up/remote_cluster.h"
+
+#include <algorithm>
+
+#include "common/account.h"
+#include "common/interfaces.h"
+#include "common/status.h"
+#include "ctl/client.h"
+#include "ctl/up/slurm_hosts.h"
+#include "ctl/up/ssh_hosts.h"
+
+namespace muster {
+namespace {
+
+// Each host finds the one that works for it. Loopback is for a host that is this machine.
+std::vector<Endpoint> WaysToReach(const Endpoint& listening, std::optional<Endpoint> given) {
+  if (given && given->port == 0) given->port = listening.port;
+  if (given) return {*given};
+  if (listening.host != "0.0.0.0" && listening.host != "::") return {listening};
+  std::vector<Endpoint> ways;
+  for (const Interface& interface : ListInterfaces()) {
+    if (CheckAddress(interface.address).ok()) ways.push_back({interface.address, listening.port});
+  }
+  std::ranges::stable_partition(ways, [](const Endpoint& way) { return !IsLoopback(way.host); });
+  return ways;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folder,
+                                                            const RemoteSettings& settings) {
+  ASSIGN_OR_RETURN(ClientConfig config, folder.StartController(settings.listen));
+  RETURN_IF_ERROR(SaveConfig(config));
+  ASSIGN_OR_RETURN(const Endpoint listening, ParseEndpoint(folder.record().listen(), 0));
+  const JoinSettings join{.controllers = WaysToReach(listening, settings.controller),
+                          .owner = CurrentUserName(),
+                          .devices = settings.devices};
+  Client client(config);
+  ASSIGN_OR_RETURN(const Joined joined,
+                   settings.hosts.empty()
+                       ? StartSlurmHosts(folder, join)
+                       : StartSshHosts(folder, client, settings.hosts, settings.host_folder, join));
+  // Then the config works on the hosts too, where they share the home folder.
+  if (!settings.controller && !joined.address.empty()) {
+    config.controller.host = joined.address;
+    RETURN_IF_ERROR(SaveConfig(config));
+  }
+  return joined.failed;
+}
+
+absl::Status RemoveCluster(ClusterFolder& folder, bool force) {
+  absl::Status cleared = StopSshHosts(folder);
+  cleared.Update(StopSlurmHosts(folder));
+  if (cleared.ok() || force) return folder.Remove();
+  RETURN_IF_ERROR(folder.Stop());
+  return cleared;
+}
+
+}  // namespace muster

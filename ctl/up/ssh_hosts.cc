@@ -1,0 +1,179 @@
+#include "ctl/up/ssh_hosts.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+#include "common/account.h"
+#include "common/files.h"
+#include "common/start_program.h"
+#include "common/text.h"
+#include "ctl/terminal.h"
+#include "ctl/upload/archive_writer.h"
+
+namespace muster {
+namespace {
+
+using SshHost = v1::UpRecord::SshHost;
+
+// Past ten logins at once, the sshd of a jump host starts to drop them.
+constexpr size_t kAtOnce = 10;
+constexpr absl::Duration kLimit = absl::Minutes(10);
+constexpr int kSshFailed = 255;
+
+// Each is one line with no `!`, so that it passes through csh too. $0 is the host's folder.
+constexpr char kStartScript[] =
+    R"(mkdir -p -m 700 "$0" && tar -xmf - -C "$0" && )"
+    R"("$0/ctl" join --state-dir "$0/state" "$@" <"$0/join-token" && exit; )"
+    R"([ -d "$0/state" ] || rm -rf "$0"; exit 1)";
+constexpr char kStopScript[] =
+    R"(if [ -d "$0/state" ]; then "$0/ctl" down --state-dir "$0/state" || exit; fi; rm -rf "$0")";
+
+void InParallel(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> threads;
+  while (threads.size() < std::min(count, kAtOnce)) {
+    threads.emplace_back([&] {
+      for (size_t i = next++; i < count; i = next++) work(i);
+    });
+  }
+}
+
+// Returns what the script printed.
+absl::StatusOr<std::string> RunOn(const SshHost& host, const char* script,
+                                  const std::vector<std::string>& arguments, const Fd& input) {
+  std::string command = absl::StrCat("sh -c ", ShellQuote(script), " ", ShellQuote(host.folder()));
+  for (const std::string& word : arguments) absl::StrAppend(&command, " ", ShellQuote(word));
+  // The last two undo what a config may set for logins by hand.
+  ASSIGN_OR_RETURN(const ProgramResult result,
+                   RunProgram({"ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=20",
+                               "-oServerAliveInterval=20", "-oRemoteCommand=none",
+                               "-oClearAllForwardings=yes", "--", host.destination(), command},
+                              CurrentEnvironment(), kLimit, input));
+  if (result.status == 0) return result.output;
+  // A banner or a profile may have had its say first.
+  std::vector<absl::string_view> lines =
+      absl::StrSplit(result.errors, '\n', absl::SkipWhitespace());
+  while (lines.size() > 1 && absl::StartsWith(lines.back(), "tar: Exiting")) lines.pop_back();
+  const std::string said =
+      lines.empty()
+          ? absl::StrCat("ssh exited with status ", result.status)
+          : Printable(absl::StripPrefix(absl::StripAsciiWhitespace(lines.back()), "ctl: "));
+  if (result.status != kSshFailed) return Refused(said);
+  return Refused(absl::StripSuffix(said, "."), "; 'ssh ", host.destination(),
+                 " true' must work without asking anything");
+}
+
+absl::StatusOr<Fd> MakeBundle(const std::string& token) {
+  ASSIGN_OR_RETURN(Fd bundle, MakeMemoryFile(""));
+  ArchiveWriter writer(ArchiveWriter::Compression::kNone,
+                       [&](absl::string_view data) { return WriteAll(bundle.get(), data); });
+  for (const char* name : {"ctl", "muster-agent", "muster-keeper"}) {
+    ASSIGN_OR_RETURN(const std::string path, SiblingProgram(name));
+    std::error_code ignored;  // Then it cannot be read either.
+    RETURN_IF_ERROR(writer.Add(name, std::filesystem::canonical(path, ignored)));
+  }
+  RETURN_IF_ERROR(writer.AddSecret("join-token", token));
+  RETURN_IF_ERROR(writer.Finish());
+  return bundle;
+}
+
+absl::StatusOr<std::string> StartOn(const SshHost& host, const Fd& bundle, JoinSettings settings) {
+  Say(host.name(), ": copying Muster");
+  settings.name = host.name();
+  // Opened anew, for an offset of its own.
+  ASSIGN_OR_RETURN(const Fd input, Open(absl::StrCat("/proc/self/fd/", bundle.get()), O_RDONLY));
+  return RunOn(host, kStartScript, settings.ToFlags(), input);
+}
+
+// Those that are not connected. The names of any that are idle are freed, since a host that has
+// lost its folder must join as a new one.
+absl::StatusOr<std::vector<ListedHost>> FindAbsent(Client& client, std::vector<ListedHost> hosts) {
+  ASSIGN_OR_RETURN(const v1::HostList known, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
+  for (const v1::HostStatus& status : known.hosts()) {
+    const auto host = std::ranges::find(hosts, status.name(), &ListedHost::name);
+    if (host == hosts.end()) continue;
+    if (status.connected()) {
+      Say(status.name(), ": already up");
+      hosts.erase(host);
+    } else if (status.job_ids().empty()) {
+      v1::RemoveHostRequest request;
+      request.set_name(status.name());
+      client.Call(rpc::kRemoveHost, request).IgnoreError();
+    }
+  }
+  return hosts;
+}
+
+}  // namespace
+
+absl::StatusOr<Joined> StartSshHosts(ClusterFolder& folder, Client& client,
+                                     const std::vector<ListedHost>& hosts,
+                                     const std::string& parent, const JoinSettings& settings) {
+  ASSIGN_OR_RETURN(const std::vector<ListedHost> absent, FindAbsent(client, hosts));
+  ASSIGN_OR_RETURN(const std::string token, ReadFile(folder.join_token_file()));
+  ASSIGN_OR_RETURN(const Fd bundle, MakeBundle(token));
+
+  // Recorded first, so that `ctl down` finds them even if this is interrupted.
+  auto& recorded = *folder.record().mutable_ssh_hosts();
+  const int known = recorded.size();
+  std::vector<int> indices;
+  for (const ListedHost& host : absent) {
+    indices.push_back(static_cast<int>(std::ranges::find(recorded, host.name, &SshHost::name) -
+                                       recorded.begin()));
+    if (indices.back() == recorded.size()) {
+      // ssh starts in the home folder.
+      recorded.Add()->set_folder(
+          absl::StrCat(ExpandHome(parent, "."), "/", folder.record().id(), "-", host.name));
+    }
+    recorded[indices.back()].set_name(host.name);
+    recorded[indices.back()].set_destination(host.Destination());
+  }
+  RETURN_IF_ERROR(folder.SaveRecord());
+
+  std::vector<absl::StatusOr<std::string>> outcomes(absent.size());
+  InParallel(absent.size(), [&](size_t i) {
+    outcomes[i] = StartOn(recorded[indices[i]], bundle, settings);
+    SayHowItFared(absent[i].name, outcomes[i].status());
+  });
+
+  Joined joined;
+  for (size_t i = absent.size(); i-- > 0;) {
+    if (outcomes[i].ok()) {
+      joined.Note(*outcomes[i]);
+      continue;
+    }
+    joined.failed.insert(joined.failed.begin(), absent[i].name);
+    if (indices[i] >= known) recorded.DeleteSubrange(indices[i], 1);
+  }
+  RETURN_IF_ERROR(folder.SaveRecord());
+  return joined;
+}
+
+absl::Status StopSshHosts(ClusterFolder& folder) {
+  auto& hosts = *folder.record().mutable_ssh_hosts();
+  if (hosts.empty()) return absl::OkStatus();
+  std::vector<absl::Status> outcomes(hosts.size());
+  InParallel(outcomes.size(), [&](size_t i) {
+    const SshHost& host = hosts[static_cast<int>(i)];
+    outcomes[i] = RunOn(host, kStopScript, {}, Fd()).status();
+    if (!outcomes[i].ok()) SayHowItFared(host.name(), outcomes[i]);
+  });
+  for (int i = hosts.size(); i-- > 0;) {
+    if (outcomes[i].ok()) hosts.DeleteSubrange(i, 1);
+  }
+  RETURN_IF_ERROR(folder.SaveRecord());
+  if (hosts.empty()) return absl::OkStatus();
+  return Refused("Muster may be left on ", Count(hosts.size(), "host"),
+                 "; try 'ctl down' again later, or give up on that with 'ctl down --force'");
+}
+
+}  // namespace muster

@@ -1,0 +1,127 @@
+#include "ctl/upload/snapshot.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+#include "common/files.h"
+#include "common/job_spec.h"
+#include "common/random.h"
+#include "common/start_program.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+// What an entry takes in the archive, so that the limit bounds their number too.
+constexpr uint64_t kHeaderBytes = 1024;
+
+absl::StatusOr<ProgramResult> Git(const std::string& folder, std::vector<std::string> arguments) {
+  Environment env = CurrentEnvironment();
+  // Set within a git hook, and about another folder.
+  for (const char* name : {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}) env.erase(name);
+  arguments.insert(arguments.begin(), {"git", "-C", folder});
+  return RunProgram(arguments, env, absl::Minutes(10));
+}
+
+// Git itself says what it ignores. NOT_FOUND if it is not installed.
+absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) {
+  std::vector<std::string> arguments = {"ls-files",  "-z",          "--others",
+                                        "--ignored", "--directory", "--exclude-standard"};
+  const std::string scratch = AbsolutePath("muster-git-" + RandomHex(8), TemporaryFolder());
+  const absl::Cleanup remove = [&] { RemoveTree(scratch).IgnoreError(); };
+  ASSIGN_OR_RETURN(const ProgramResult check, Git(folder, {"check-ignore", "--quiet", "."}));
+  // Outside a repository, or in one that ignores the whole folder, only its own rules count.
+  if (check.status != 1 && !(check.status == 0 && PathExists(folder + "/.git"))) {
+    RETURN_IF_ERROR(Git("/", {"init", "--quiet", "--bare", scratch}).status());
+    arguments.insert(arguments.begin(), {"--git-dir=" + scratch, "--work-tree=."});
+  }
+  ASSIGN_OR_RETURN(const ProgramResult listed, Git(folder, arguments));
+  if (listed.status != 0) {
+    return Refused("git cannot tell what to leave out of ", folder, ": ",
+                   absl::StripAsciiWhitespace(listed.errors));
+  }
+  return absl::StrSplit(listed.output, '\0', absl::SkipEmpty());
+}
+
+class Walk {
+ public:
+  Walk(std::string root, const std::string& except) : root_(std::move(root)), ignored_({except}) {}
+
+  // `prefix` is empty, or ends in a slash.
+  absl::Status AddFolder(const std::string& prefix) {
+    const std::string folder = absl::StrCat(root_, "/", prefix);
+    ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+    if (prefix.empty() || std::ranges::binary_search(names, ".git")) {
+      RETURN_IF_ERROR(AddRules(folder));
+    }
+    if (!has_git_ && std::ranges::binary_search(names, ".gitignore")) {
+      return Refused("install git, which is needed to honour ", folder, ".gitignore");
+    }
+    for (const std::string& name : names) {
+      if (name != ".git" && !ignored_.contains(folder + name)) RETURN_IF_ERROR(Add(prefix + name));
+    }
+    return absl::OkStatus();
+  }
+
+  Snapshot Take() { return std::move(snapshot_); }
+
+ private:
+  absl::Status AddRules(const std::string& folder) {
+    const absl::StatusOr<std::vector<std::string>> ignored = ListIgnored(folder);
+    has_git_ = !absl::IsNotFound(ignored.status());
+    if (!ignored.ok()) return has_git_ ? ignored.status() : absl::OkStatus();
+    for (const std::string& name : *ignored) {
+      ignored_.insert(absl::StrCat(folder, absl::StripSuffix(name, "/")));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(const std::string& name) {
+    struct stat info{};
+    if (lstat(absl::StrCat(root_, "/", name).c_str(), &info) != 0) {
+      return ErrnoError("cannot read ", root_, "/", name);
+    }
+    if (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode) && !S_ISLNK(info.st_mode)) {
+      return absl::OkStatus();
+    }
+    const uint64_t bytes = S_ISREG(info.st_mode) ? info.st_size : 0;
+    snapshot_.names.push_back(name);
+    snapshot_.bytes += bytes;
+    bytes_by_top_[name.substr(0, name.find('/'))] += bytes + kHeaderBytes;
+    if (snapshot_.bytes + (kHeaderBytes * snapshot_.names.size()) > kMaxUploadBytes) {
+      const auto largest = std::ranges::max_element(bytes_by_top_, {},
+                                                    [](const auto& entry) { return entry.second; });
+      return Invalid(root_, " holds more than the limit of 1 GiB, and ", Quoted(largest->first),
+                     " alone at least ", FormatSize(largest->second),
+                     "; list what the hosts do not need in .gitignore");
+    }
+    return S_ISDIR(info.st_mode) ? AddFolder(name + "/") : absl::OkStatus();
+  }
+
+  const std::string root_;
+  // Whole paths.
+  absl::flat_hash_set<std::string> ignored_;
+  bool has_git_ = true;
+  std::map<std::string, uint64_t> bytes_by_top_;
+  Snapshot snapshot_;
+};
+
+}  // namespace
+
+absl::StatusOr<Snapshot> ListSnapshot(const std::string& folder, const std::string& except) {
+  Walk walk(folder, except);
+  RETURN_IF_ERROR(walk.AddFolder(""));
+  return walk.Take();
+}
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#include "ctl/upload/upload.h"
+
+#include "absl/time/clock.h"
+
+#include "common/account.h"
+#include "common/checksum.h"
+#include "common/files.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "ctl/terminal.h"
+#include "ctl/upload/archive_writer.h"
+#include "ctl/upload/snapshot.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{2} << 20;
+constexpr size_t kBarWidth = 30;
+
+std::string Bar(uint64_t done, uint64_t total) {
+  const size_t filled = std::min(kBarWidth, kBarWidth * done / std::max<uint64_t>(total, 1));
+  return absl::StrCat("uploading [", std::string(filled, '#'), std::string(kBarWidth - filled, ' '),
+                      "] ", FormatSize(done), " of ", FormatSize(total));
+}
+
+absl::Status Send(Client& client, const Snapshot& snapshot, v1::Upload& upload) {
+  v1::PutUploadRequest piece;
+  piece.set_id(upload.id());
+  const auto put = [&] {
+    piece.set_offset(upload.bytes());
+    RETURN_IF_ERROR(client.Call(rpc::kPutUpload, piece).status());
+    upload.set_bytes(upload.bytes() + piece.data().size());
+    upload.set_crc32(ExtendCrc32(upload.crc32(), piece.data()));
+    piece.clear_data();
+    return absl::OkStatus();
+  };
+  ArchiveWriter writer(ArchiveWriter::Compression::kZstd, [&](absl::string_view data) {
+    absl::StrAppend(piece.mutable_data(), data);
+    return piece.data().size() < kPieceBytes ? absl::OkStatus() : put();
+  });
+  ProgressLine progress;
+  uint64_t done = 0;
+  for (const std::string& name : snapshot.names) {
+    RETURN_IF_ERROR(writer.Add(name, absl::StrCat(upload.source(), "/", name), [&](size_t bytes) {
+      progress.Show(Bar(done += bytes, snapshot.bytes));
+    }));
+  }
+  RETURN_IF_ERROR(writer.Finish());
+  piece.set_last(true);
+  return put();
+}
+
+}  // namespace
+
+void PlanUpload(const std::string& parent, v1::JobSpec& spec) {
+  v1::Upload& upload = *spec.mutable_upload();
+  upload.set_id(RandomHex(16));
+  upload.set_source(AbsolutePath(ExpandHome(spec.workdir(), HomeFolder())));
+  spec.set_workdir(absl::StrCat(
+      parent, "/", FileNameOf(spec.name()), "-",
+      absl::FormatTime("%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone()), "-", RandomHex(3)));
+}
+
+absl::Status SendUpload(Client& client, v1::JobSpec& spec) {
+  if (!spec.has_upload()) return absl::OkStatus();
+  // A job that would be refused is not worth the wait.
+  RETURN_IF_ERROR(client.Call(rpc::kPreview, spec).status());
+  const std::string earlier_uploads = ParentFolder(ExpandHome(spec.workdir(), HomeFolder()));
+  const absl::StatusOr<Snapshot> snapshot = ListSnapshot(spec.upload().source(), earlier_uploads);
+  RETURN_IF_ERROR(Annotate(snapshot.status(), "upload"));
+  RETURN_IF_ERROR(Annotate(Send(client, *snapshot, *spec.mutable_upload()), "upload"));
+  Say("uploaded ", FormatSize(snapshot->bytes), ", to run in ", Printable(spec.workdir()));
+  return absl::OkStatus();
+}
+
+}  // namespace muster

@@ -1,0 +1,30 @@
+"""Daemons of different releases."""
+
+import pytest
+
+from harness.ctl import PROGRAMS
+from harness.releases import relabel
+from harness.waiting import wait_for
+
+
+@pytest.mark.parametrize("newer", ["muster-agent", "muster-controller"])
+def test_one_release_apart_work_together_and_two_are_refused(make_cluster, folder, newer):
+    cluster = make_cluster().add_hosts("a")
+    agent = cluster.agents["a"]
+    daemon = agent if newer == "muster-agent" else cluster.controller
+    (folder / "muster-keeper").symlink_to(PROGRAMS / "muster-keeper")
+    daemon.command[0] = folder / newer
+    own = cluster.ctl.hosts()["a"]["version"]
+
+    daemon.stop()
+    relabel(PROGRAMS / newer, folder / newer, 1)
+    daemon.start()
+    assert cluster.ctl.run("echo works").stdout == "works\n"
+
+    daemon.stop()
+    other = relabel(PROGRAMS / newer, folder / newer, 2)
+    daemon.start(wait=False)
+    versions = (other, own) if daemon is agent else (own, other)
+    refusal = "muster-agent {} and muster-controller {} are more than one release apart"
+    wait_for(lambda: refusal.format(*versions) in agent.log)
+    assert cluster.controller.log.count(refusal.format(*versions)) == 1

@@ -23,8 +23,7 @@ add_subdirectory(ctl)
 
 set(programs ctl muster-agent muster-controller muster-keeper)
 add_custom_target(programs DEPENDS ${programs})
-install(TARGETS ${programs})
-install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
+add_subdirectory(packaging)
 
 if(MUSTER_TESTS)
   add_subdirectory(tests)

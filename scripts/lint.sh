@@ -20,7 +20,7 @@ step "clang-format"
 files '*.cc' '*.h' | xargs clang-format-22 --dry-run --Werror
 
 step "shellcheck"
-files '*.sh' dev .ci/run tests/isolated | xargs shellcheck --external-sources
+files '*.sh' '*.bash' '*.sbatch' dev .ci/run deploy/install-cluster tests/isolated | xargs shellcheck --external-sources
 
 step "ruff and mypy"
 ruff check

@@ -18,11 +18,10 @@ constexpr size_t kMostGpuEvents = 100;
 
 }  // namespace
 
-ControllerLink::ControllerLink(EventLoop& loop, const ControllerAccess& access, LogShipper& shipper,
+ControllerLink::ControllerLink(EventLoop& loop, const ControllerAccess& access,
                                std::string host_name, v1::HostInfo info, Handlers handlers)
     : loop_(loop),
       access_(access),
-      shipper_(shipper),
       host_name_(std::move(host_name)),
       info_(std::move(info)),
       instance_(RandomHex(8)),
@@ -96,15 +95,15 @@ void ControllerLink::OnPulse(const v1::Pulse& pulse) {
   const absl::Duration round_trip = absl::Now() - last_asked_;
   if (absl::AbsDuration(round_trip) < kLeastClockOffset) {
     const absl::Duration offset = FromProto(pulse.time()) - (last_asked_ + round_trip / 2);
-    shipper_.SetClockOffset(absl::AbsDuration(offset) < kLeastClockOffset ? absl::ZeroDuration()
-                                                                          : offset);
+    handlers_.on_clock_offset(absl::AbsDuration(offset) < kLeastClockOffset ? absl::ZeroDuration()
+                                                                            : offset);
   }
   if (std::exchange(welcomed_, true)) return;
   backoff_ = absl::ZeroDuration();
   last_complaint_.clear();
   LogInfo("connected to ", access_.endpoint.ToString(), " as ", host_name_);
   NotifyServiceManager("STATUS=Connected");
-  shipper_.OnControllerReached();
+  handlers_.on_reached();
 }
 
 void ControllerLink::Beat() {
@@ -150,7 +149,7 @@ void ControllerLink::HangUp() {
   heartbeat_.Cancel();
   silence_.Cancel();
   said_hello_ = false;
-  if (std::exchange(welcomed_, false)) shipper_.OnControllerLost();
+  if (std::exchange(welcomed_, false)) handlers_.on_lost();
 }
 
 void ControllerLink::DialLater(const absl::Status& why) {

@@ -12,7 +12,6 @@
 #include "absl/time/time.h"
 
 #include "agent/controller_access.h"
-#include "agent/log_shipper.h"
 #include "common/event_loop.h"
 
 namespace muster {
@@ -25,10 +24,14 @@ class ControllerLink {
     // Must answer on the link's loop, in turn with the messages that it passes to Send.
     std::function<void(TakeReports)> gather_reports;
     std::function<void(const v1::Order&)> on_order;
+    std::function<void()> on_reached;
+    std::function<void()> on_lost;
+    // What to add to this host's time to get the controller's.
+    std::function<void(absl::Duration)> on_clock_offset;
   };
 
-  ControllerLink(EventLoop& loop, const ControllerAccess& access, LogShipper& shipper,
-                 std::string host_name, v1::HostInfo info, Handlers handlers);
+  ControllerLink(EventLoop& loop, const ControllerAccess& access, std::string host_name,
+                 v1::HostInfo info, Handlers handlers);
 
   void Dial();
   void Send(v1::AgentMessage message);
@@ -46,7 +49,6 @@ class ControllerLink {
 
   EventLoop& loop_;
   const ControllerAccess& access_;
-  LogShipper& shipper_;
   const std::string host_name_;
   const v1::HostInfo info_;
   const std::string instance_;

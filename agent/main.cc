@@ -108,8 +108,14 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   const auto on_order = [&](const v1::Order& order) {
     machine_loop.Post([&, order] { machine.attempts().OnOrder(order); });
   };
-  link.emplace(link_loop, access, shipper, name, info,
-               ControllerLink::Handlers{.gather_reports = gather_reports, .on_order = on_order});
+  link.emplace(
+      link_loop, access, name, info,
+      ControllerLink::Handlers{
+          .gather_reports = gather_reports,
+          .on_order = on_order,
+          .on_reached = [&] { shipper.OnControllerReached(); },
+          .on_lost = [&] { shipper.OnControllerLost(); },
+          .on_clock_offset = [&](absl::Duration offset) { shipper.SetClockOffset(offset); }});
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
   BusyMonitor monitor(machine_loop, nvml, info, machine.attempts(), machine);
   const DiskMonitor disk_monitor(machine_loop, folder, machine);

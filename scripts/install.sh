@@ -119,3 +119,11 @@ install_frameworks() {
   install_framework paddle
   install_conda_environment
 }
+
+install_bench_tools() {
+  install_packages iproute2 openmpi-bin
+  unpack_servers
+  install_python_tools
+  "$tools/bin/uv" pip install --quiet --python "$tools" -r tests/bench/requirements.txt
+  install_framework torch
+}

@@ -22,3 +22,5 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECO
 
 file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
 muster_program(simulation SOURCES ${sources} USES attempts cluster)
+
+add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -4,9 +4,8 @@ import os
 import statistics
 import subprocess
 import tempfile
-from pathlib import Path
 
-CTL = Path(__file__).resolve().parents[2] / "build/bin/ctl"
+from measuring import PROGRAMS, print_table
 
 
 def numbered(pattern, count, between=""):
@@ -35,7 +34,7 @@ def cpu_ms(folder, job, hostfile):
     times = []
     for _ in range(9):
         with tempfile.TemporaryFile("w+") as errors:
-            command = [CTL, "submit", folder / "job.yaml"]
+            command = [PROGRAMS / "ctl", "submit", folder / "job.yaml"]
             process = subprocess.Popen(command, env={"HOME": str(folder)}, stderr=errors)
             usage = os.wait4(process.pid, 0)[2]
             errors.seek(0)
@@ -45,16 +44,10 @@ def cpu_ms(folder, job, hostfile):
     return statistics.median(times)
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        least = cpu_ms(folder, "command: x", "")
-        print(f"CPU time beyond the {least:.1f} ms of a one-line job; the median of 9 runs")
-        print(f"{'':16}{'1x':>10}{'10x':>10}{'ratio':>8}")
-        for shape, make in SHAPES.items():
-            small, large = (cpu_ms(folder, *make(size)) - least for size in (1, 10))
-            print(f"{shape:16}{small:7.1f} ms{large:7.1f} ms{large / small:8.1f}")
-
-
-if __name__ == "__main__":
-    main()
+def run(folder, _network):
+    least = cpu_ms(folder, "command: x", "")
+    rows = []
+    for shape, make in SHAPES.items():
+        small, large = (cpu_ms(folder, *make(size)) - least for size in (1, 10))
+        rows.append([shape, f"{small:.1f} ms", f"{large:.1f} ms", f"{large / small:.1f}"])
+    print_table([f"CPU time beyond a one-line job's {least:.1f} ms", "1x", "10x", "Ratio"], rows)

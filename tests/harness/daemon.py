@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -40,6 +41,7 @@ class Daemon:
     def wait_until_ready(self):
         def ready():
             assert self.process.poll() is None, self.log
+            select.select([self._socket], [], [], 1)
             return self._ready in self._take_notifications()
 
         wait_for(ready, f"{self.state.name} to say {self._ready}")

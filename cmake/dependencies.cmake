@@ -28,6 +28,7 @@ muster_dependency(archive libarchive)
 muster_dependency(base absl_flat_hash_map absl_flat_hash_set absl_random_random absl_statusor
   absl_str_format absl_synchronization absl_time libevent_core libevent_pthreads protobuf zlib)
 muster_dependency(crypto libcrypto)
+muster_dependency(deflate libdeflate)
 muster_dependency(grpc grpc++)
 muster_dependency(re2 re2)
 muster_dependency(sqlite sqlite3)

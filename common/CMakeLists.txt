@@ -1,8 +1,8 @@
 # All that the keeper may use: no gRPC, TLS or YAML.
 muster_library(common_base
-  SOURCES address.cc environment.cc event_loop.cc fd.cc files.cc log_record.cc pidfd.cc
-    process_lock.cc procfs.cc random.cc signals.cc text.cc times.cc version.cc
-  USES proto)
+  SOURCES address.cc checksum.cc environment.cc event_loop.cc fd.cc files.cc log_record.cc pidfd.cc
+    process_lock.cc procfs.cc random.cc signals.cc text.cc times.cc tuning.cc version.cc
+  USES proto deps::deflate)
 set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS MUSTER_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 

@@ -18,6 +18,7 @@
 #include "common/signals.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/tuning.h"
 
 namespace muster {
 namespace {
@@ -86,6 +87,7 @@ void NotifyServiceManager(absl::string_view state) {
 }
 
 void RunDaemon(const std::function<absl::Status(EventLoop&)>& serve) {
+  TuneLibraries();
   StartLogging();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   EventLoop loop;

@@ -4,12 +4,15 @@
 #include <array>
 #include <csignal>
 #include <iostream>
+#include <thread>
 
 #include "absl/strings/str_format.h"
+#include "openssl/ssl.h"
 
 #include "common/exit_codes.h"
 #include "common/rpc/client.h"
 #include "common/text.h"
+#include "common/tuning.h"
 #include "common/version.h"
 #include "ctl/commands/commands.h"
 #include "ctl/terminal.h"
@@ -65,6 +68,8 @@ void StartGrpc() {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
+  // OpenSSL takes some milliseconds to set itself up, which can pass while the job file is read.
+  std::thread([] { SSL_CTX_free(SSL_CTX_new(TLS_client_method())); }).detach();
   rpc::InitClients();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
@@ -108,6 +113,7 @@ int Main(Arguments arguments) {
 }  // namespace muster
 
 int main(int argc, char** argv) {
+  muster::TuneLibraries();
   const int exit_code = muster::Main({argv + 1, argv + argc});
   std::cout.flush();
   // gRPC's threads are still running, and winding them down would only take time.

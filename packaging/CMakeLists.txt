@@ -18,8 +18,8 @@ endforeach()
 install(FILES ../systemd/muster-controller.conf DESTINATION lib/sysusers.d COMPONENT controller)
 
 # The libraries are linked in, so their licences travel with the programs.
-foreach(library absl acl1 archive c-ares cli11 event fmt grpc protobuf re2 spdlog sqlite3 ssl
-    yaml-cpp zstd)
+foreach(library absl acl1 archive c-ares cli11 deflate event fmt grpc protobuf re2 spdlog sqlite3
+    ssl yaml-cpp zstd)
   install(FILES /usr/share/doc/lib${library}-dev/copyright RENAME ${library} OPTIONAL
     DESTINATION share/doc/muster/licences COMPONENT programs)
 endforeach()

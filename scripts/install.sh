@@ -29,9 +29,9 @@ install_packages() {
 
 install_build_tools() {
   install_packages ccache cmake g++ help2man mold ninja-build pkg-config protobuf-compiler \
-    libabsl-dev libacl1-dev libarchive-dev libc-ares-dev libcli11-dev libevent-dev libgmock-dev \
-    libgrpc++-dev libgtest-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libyaml-cpp-dev libzstd-dev zlib1g-dev
+    libabsl-dev libacl1-dev libarchive-dev libc-ares-dev libcli11-dev libdeflate-dev libevent-dev \
+    libgmock-dev libgrpc++-dev libgtest-dev libprotobuf-dev libre2-dev libspdlog-dev libsqlite3-dev \
+    libssl-dev libyaml-cpp-dev libzstd-dev zlib1g-dev
 }
 
 # Installing these would start them on this machine. Test hosts lay the folder over their own /usr.

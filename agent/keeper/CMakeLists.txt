@@ -7,3 +7,10 @@ muster_library(keeper
   USES keeper_access deps::archive)
 
 muster_program(muster-keeper SOURCES main.cc USES keeper)
+# With no shared library to load or to map, it starts and forks in less time. After
+# -static-libstdc++, GCC would go back to shared ones.
+if(NOT MUSTER_SANITIZE)
+  get_target_property(options muster-keeper LINK_OPTIONS)
+  list(TRANSFORM options REPLACE "^-static-libstdc.*" -static-pie)
+  set_target_properties(muster-keeper PROPERTIES LINK_OPTIONS "${options}")
+endif()

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <deque>
 #include <utility>
 
 #include "agent/keeper/process_tree.h"
@@ -123,28 +124,37 @@ absl::Status Keeper::StartRanks() {
   oom_watch_.Start(cgroup_);
   if (!plan_.dump_prefix().empty()) dumps_.Make(plan_.dump_prefix(), plan_.account());
   report_.set_dump_folder(dumps_.path());
+  std::deque<Inheritance> inheritances;
+  std::vector<Fd> files;
+  std::vector<SpawnRequest> requests;
   for (const v1::RankPlan& rank : plan_.ranks()) {
     const auto source = static_cast<int32_t>(rank.rank());
-    ASSIGN_OR_RETURN(const Fd out, output_.AddPipe(source, v1::LogChunk::STDOUT));
-    ASSIGN_OR_RETURN(const Fd err, output_.AddPipe(source, v1::LogChunk::STDERR));
-    std::map<int, int> descriptors = {{STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}};
-    Fd input;
-    if (!plan_.input().empty()) {
-      ASSIGN_OR_RETURN(input, MakeMemoryFile(plan_.input()));
-      descriptors[STDIN_FILENO] = input.get();
+    std::map<int, int> descriptors;
+    for (const auto& [number, stream] : {std::pair(STDOUT_FILENO, v1::LogChunk::STDOUT),
+                                         std::pair(STDERR_FILENO, v1::LogChunk::STDERR)}) {
+      ASSIGN_OR_RETURN(files.emplace_back(), output_.AddPipe(source, stream));
+      descriptors[number] = files.back().get();
     }
-    Inheritance inheritance = preparation_.InheritanceOf(rank);
+    if (!plan_.input().empty()) {
+      ASSIGN_OR_RETURN(files.emplace_back(), MakeMemoryFile(plan_.input()));
+      descriptors[STDIN_FILENO] = files.back().get();
+    }
+    Inheritance& inheritance = inheritances.emplace_back(preparation_.InheritanceOf(rank));
     dumps_.AddVariables(rank.rank(), inheritance.env);
-    ASSIGN_OR_RETURN(const pid_t pid, Spawn({.account = plan_.account(),
-                                             .inheritance = inheritance,
-                                             .argv = {rank.argv().begin(), rank.argv().end()},
-                                             .descriptors = descriptors}));
-    live_ranks_[pid] = report_.ranks_size();
+    requests.push_back({.account = plan_.account(),
+                        .inheritance = inheritance,
+                        .argv = {rank.argv().begin(), rank.argv().end()},
+                        .descriptors = std::move(descriptors)});
+  }
+  std::vector<pid_t> pids;
+  absl::Status spawned = SpawnAll(requests, pids);
+  for (const pid_t pid : pids) {
+    const int index = live_ranks_[pid] = report_.ranks_size();
     v1::RankReport& started = *report_.add_ranks();
-    started.set_rank(rank.rank());
+    started.set_rank(plan_.ranks(index).rank());
     started.set_pid(pid);
   }
-  return absl::OkStatus();
+  return spawned;
 }
 
 void Keeper::OnRankEnded(v1::RankReport& rank, int code, int signal) {

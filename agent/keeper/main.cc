@@ -11,6 +11,7 @@
 #include "agent/keeper/unpack.h"
 #include "common/process_lock.h"
 #include "common/status.h"
+#include "common/tuning.h"
 #include "common/version.h"
 
 namespace muster {
@@ -46,6 +47,7 @@ int Report(const absl::Status& status, const char* context) {
 }  // namespace muster
 
 int main(int argc, char** argv) {
+  muster::TuneLibraries();
   if (argc == 3 && argv[1] == std::string("--unpack")) {
     return muster::Report(muster::Unpack(STDIN_FILENO, argv[2]), "cannot unpack the upload");
   }

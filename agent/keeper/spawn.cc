@@ -1,7 +1,6 @@
 #include "agent/keeper/spawn.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -10,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <deque>
 #include <initializer_list>
 #include <tuple>
 
@@ -50,8 +50,7 @@ Program Locate(const std::string& name, const std::string& path) {
   return program;
 }
 
-Prepared Prepare(const SpawnRequest& request) {
-  Prepared prepared;
+void Prepare(const SpawnRequest& request, Prepared& prepared) {
   prepared.groups.assign(request.account.groups().begin(), request.account.groups().end());
   for (const auto& [name, value] : request.inheritance.env) {
     prepared.variables.push_back(absl::StrCat(name, "=", value));
@@ -67,7 +66,6 @@ Prepared Prepare(const SpawnRequest& request) {
     prepared.argv.push_back(word.c_str());
   }
   prepared.argv.push_back(nullptr);
-  return prepared;
 }
 
 [[noreturn]] void Fail(int status, std::initializer_list<const char*> words) {
@@ -97,8 +95,9 @@ void BecomeUser(const SpawnRequest& request, const std::vector<gid_t>& groups) {
   for (const auto& [number, fd] : request.descriptors) {
     std::ignore = fchown(number, account.uid(), account.gid());
   }
-  if (setgroups(groups.size(), groups.data()) != 0 || setgid(account.gid()) != 0 ||
-      setuid(account.uid()) != 0) {
+  // glibc's wrappers would wait for the keeper's other threads, which the child does not have.
+  if (syscall(SYS_setgroups, groups.size(), groups.data()) != 0 ||
+      syscall(SYS_setgid, account.gid()) != 0 || syscall(SYS_setuid, account.uid()) != 0) {
     Fail(kCannotRun, {"cannot become ", account.name().c_str(), ": ", strerrordesc_np(errno)});
   }
 }
@@ -168,11 +167,24 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
 }  // namespace
 
 absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
-  const Prepared prepared = Prepare(request);
-  const pid_t pid = fork();
-  if (pid < 0) return ErrnoError("cannot start a process");
-  if (pid == 0) BeChild(request, prepared);
-  return pid;
+  std::vector<pid_t> pids;
+  RETURN_IF_ERROR(SpawnAll({request}, pids));
+  return pids.front();
+}
+
+// Each page that is written between two forks is copied, so all is made ready first. _Fork leaves
+// glibc's own state alone too.
+absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids) {
+  std::deque<Prepared> prepared;
+  for (const SpawnRequest& request : requests) Prepare(request, prepared.emplace_back());
+  pids.reserve(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const pid_t pid = _Fork();
+    if (pid < 0) return ErrnoError("cannot start a process");
+    if (pid == 0) BeChild(requests[i], prepared[i]);
+    pids.push_back(pid);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -42,4 +42,8 @@ struct SpawnRequest {
 // program, else 126. This never waits for the child, whose folder may be on a hung mount.
 absl::StatusOr<pid_t> Spawn(const SpawnRequest& request);
 
+// The same for several, and cheaper than one by one. After a failure, `pids` has those that
+// started.
+absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids);
+
 }  // namespace muster

@@ -73,7 +73,7 @@ Connection::Connection(const Endpoint& endpoint, const std::string& ca_pem) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  for (const auto& [name, value] : kChannelSettings) arguments.SetInt(name, value);
   arguments.SetMaxReceiveMessageSize(-1);
   std::string scheme = "dns:///";
   if (IsIpAddress(endpoint.host))

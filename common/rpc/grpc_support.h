@@ -1,6 +1,7 @@
 // What the client and the server share. Nothing outside this folder includes it.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -16,6 +17,13 @@ namespace muster::rpc {
 
 inline constexpr char kAuthorizationKey[] = "authorization";
 inline constexpr char kBearerPrefix[] = "Bearer ";
+
+// gRPC would size its windows by a ping after every burst, which doubles the packets of a start.
+inline constexpr std::array<std::pair<const char*, int>, 3> kChannelSettings = {{
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20},
+    {GRPC_ARG_ENABLE_CHANNELZ, 0},
+}};
 
 // Silences gRPC's own log, and has it look names up as other programs on the host do.
 void ConfigureGrpc();

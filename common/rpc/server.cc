@@ -113,7 +113,7 @@ absl::StatusOr<uint16_t> Server::Start(const Endpoint& endpoint, const ServerIde
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 120'000);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  for (const auto& [name, value] : kChannelSettings) builder.AddChannelArgument(name, value);
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
   builder.RegisterAsyncGenericService(&grpc_->service);
   grpc_->queue = builder.AddCompletionQueue();

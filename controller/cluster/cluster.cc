@@ -173,9 +173,25 @@ const v1::JobRecord* Cluster::JobOn(const std::string& host, const std::string& 
 }
 
 v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const {
+  Placer::Explanations known;
+  return Describe(job, detail, now, known);
+}
+
+std::vector<v1::JobStatus> Cluster::Summarize(const std::vector<const v1::JobRecord*>& jobs,
+                                              absl::Time now) const {
+  Placer::Explanations known;
+  std::vector<v1::JobStatus> summaries;
+  summaries.reserve(jobs.size());
+  for (const v1::JobRecord* job : jobs)
+    summaries.push_back(Describe(*job, Detail::kSummary, now, known));
+  return summaries;
+}
+
+v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now,
+                                Placer::Explanations& known) const {
   v1::JobStatus status = DescribeJob(job, detail, now);
   if (job.state() == v1::JobStatus::QUEUED) {
-    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job)
+    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job, known)
                                             : "the controller's disk: " + trouble_);
   }
   return status;

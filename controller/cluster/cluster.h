@@ -103,8 +103,13 @@ class Cluster {
   // The job whose attempt under way that is, if the host has a part in it. Else null.
   const v1::JobRecord* JobOn(const std::string& host, const std::string& attempt_id) const;
   v1::JobStatus Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const;
+  // The same as summaries, and cheaper than one by one.
+  std::vector<v1::JobStatus> Summarize(const std::vector<const v1::JobRecord*>& jobs,
+                                       absl::Time now) const;
 
  private:
+  v1::JobStatus Describe(const v1::JobRecord& job, Detail detail, absl::Time now,
+                         Placer::Explanations& known) const;
   void Remember(StoredState::Request request);
   uint64_t AddJob(const std::string& user, const std::string& request_id, v1::JobSpec spec,
                   absl::Time now);

@@ -4,7 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -37,6 +36,10 @@ std::string DescribeUsers(const Host& host) {
     users.push_back((jobs.size() == 1 ? "job " : "jobs ") + absl::StrJoin(jobs, ", "));
   if (!host.busy_gpus.empty()) users.emplace_back("processes outside Muster");
   return absl::StrJoin(users, " and ");
+}
+
+std::string DescribeMisfit(const absl::Status& why) {
+  return absl::StrCat("the cluster to change: ", why.message());
 }
 
 std::string DescribeAbsent(const HostGroup& group) {
@@ -87,18 +90,24 @@ void Placer::Reset() {
   hopeless_.clear();
 }
 
-std::string Placer::Explain(const v1::JobRecord& job) const {
-  const v1::JobSpec& spec = job.spec();
-  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(spec, job.user(), hosts_);
-  if (!groups.ok()) return absl::StrCat("the cluster to change: ", groups.status().message());
-  if (!job.attempts().empty()) return Placer(hosts_, ports_).ExplainRestart(job);
-  const std::vector<Offer> offers = Placer(hosts_, ports_).BestOffers(spec, *groups);
-  if (offers.empty()) return DescribeAbsent(groups->front());
-  if (std::ranges::all_of(offers, &Offer::whole)) return "GPUs that earlier jobs in the queue need";
-  return DescribeShortfall(offers, spec);
+std::string Placer::Explain(const v1::JobRecord& job, Explanations& known) const {
+  const Placer unclaimed(hosts_, ports_);
+  if (!job.attempts().empty()) return unclaimed.ExplainRestart(job);
+  const auto [answer, added] = known.try_emplace(RequestKey(job.spec(), job.user()));
+  if (added) answer->second = unclaimed.ExplainFirstStart(job.spec(), job.user());
+  return answer->second;
+}
+
+std::string Placer::ExplainFirstStart(const v1::JobSpec& spec, const std::string& user) const {
+  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(spec, user, hosts_);
+  if (!groups.ok()) return DescribeMisfit(groups.status());
+  const std::vector<Offer> offers = BestOffers(spec, *groups);
+  return offers.empty() ? DescribeAbsent(groups->front()) : DescribeShortfall(offers, spec);
 }
 
 std::string Placer::ExplainRestart(const v1::JobRecord& job) const {
+  const absl::Status fits = FindGroups(job.spec(), job.user(), hosts_).status();
+  if (!fits.ok()) return DescribeMisfit(fits);
   const std::vector<Offer> offers = OffersAgain(job);
   std::vector<std::string> absent;
   for (size_t i = 0; i < offers.size(); ++i) {
@@ -112,9 +121,7 @@ std::string Placer::ExplainRestart(const v1::JobRecord& job) const {
       absent.push_back(absl::StrCat(host->name, ", which ", why));
     }
   }
-  if (!absent.empty()) return ListSome(absent, 3);
-  if (std::ranges::all_of(offers, &Offer::whole)) return "GPUs that earlier jobs in the queue need";
-  return DescribeShortfall(offers, job.spec());
+  return absent.empty() ? DescribeShortfall(offers, job.spec()) : ListSome(absent, 3);
 }
 
 std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
@@ -230,6 +237,7 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobSpec& spec,
 }
 
 std::string Placer::DescribeShortfall(const std::vector<Offer>& offers, const v1::JobSpec& spec) {
+  if (std::ranges::all_of(offers, &Offer::whole)) return "GPUs that earlier jobs in the queue need";
   std::vector<std::string> lacks;
   for (const Offer& offer : offers) {
     if (offer.missing_gpus > 0) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
 #include "common/job_spec.h"
@@ -32,7 +33,9 @@ class Placer {
   void Reset();
 
   // What a job that Place turned down waits for, to follow the words "waiting for".
-  std::string Explain(const v1::JobRecord& job) const;
+  // Each answer looks at every host, so a list of jobs shares them through `known`.
+  using Explanations = absl::flat_hash_map<std::string, std::string>;
+  std::string Explain(const v1::JobRecord& job, Explanations& known) const;
 
  private:
   // What one host can give a job now.
@@ -53,6 +56,7 @@ class Placer {
   Offer OfferOf(const Host& host, const Demand& demand, uint32_t port,
                 const std::vector<std::string>& preferred_gpus = {}) const;
   std::vector<Offer> OffersAgain(const v1::JobRecord& job) const;
+  std::string ExplainFirstStart(const v1::JobSpec& spec, const std::string& user) const;
   std::string ExplainRestart(const v1::JobRecord& job) const;
   // Returns the hosts if every offer is whole, and otherwise claims what they have.
   std::vector<v1::JobHost> TakeOrClaim(const std::vector<Offer>& offers);

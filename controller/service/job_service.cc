@@ -80,7 +80,7 @@ void JobService::Submit(const Caller& caller,
 void JobService::Get(const Caller& caller, const StatusCall& call, const v1::JobRef& ref,
                      bool watch) {
   coordinator_.FindJob(ref, caller.name(), [=, this](const Coordinator::JobResult& found) {
-    if (found.ok()) call.Write(DescribeFor(caller, **found, Detail::kFull));
+    if (found.ok()) call.Write(DescribeFor(caller, **found));
     if (!found.ok() || !watch || HasEnded((*found)->state())) {
       call.Finish(found.status());
       return;
@@ -100,25 +100,30 @@ void JobService::List(const Caller& caller,
   const size_t limit = request.ended_limit();
   coordinator_.journal().Query([limit](Database& database) { return database.EndedJobs(limit); },
                                [=, this](const Journal::Jobs& stored) {
-                                 if (!stored.ok()) {
-                                   call.Finish(stored.status());
-                                   return;
-                                 }
-                                 std::map<uint64_t, const v1::JobRecord*> jobs;
-                                 for (const v1::JobRecord& job : *stored) jobs[job.id()] = &job;
-                                 for (const auto& [id, job] : coordinator_.cluster().jobs()) {
-                                   if (!job.record().spec().unlisted()) jobs[id] = &job.record();
-                                 }
-                                 size_t ended = std::ranges::count_if(jobs, [](const auto& entry) {
-                                   return HasEnded(entry.second->state());
-                                 });
-                                 v1::JobList list;
-                                 for (const auto& [id, job] : jobs) {
-                                   if (HasEnded(job->state()) && ended-- > limit) continue;
-                                   *list.add_jobs() = DescribeFor(caller, *job, Detail::kSummary);
-                                 }
-                                 call.Reply(list);
+                                 stored.ok() ? call.Reply(MakeList(caller, *stored, limit))
+                                             : call.Finish(stored.status());
                                });
+}
+
+v1::JobList JobService::MakeList(const Caller& caller, const std::vector<v1::JobRecord>& stored,
+                                 size_t ended_limit) const {
+  std::map<uint64_t, const v1::JobRecord*> jobs;
+  for (const v1::JobRecord& job : stored) jobs[job.id()] = &job;
+  for (const auto& [id, job] : coordinator_.cluster().jobs()) {
+    if (!job.record().spec().unlisted()) jobs[id] = &job.record();
+  }
+  size_t ended = std::ranges::count_if(
+      jobs, [](const auto& entry) { return HasEnded(entry.second->state()); });
+  std::vector<const v1::JobRecord*> listed;
+  for (const auto& [id, job] : jobs) {
+    if (!HasEnded(job->state()) || ended-- <= ended_limit) listed.push_back(job);
+  }
+  v1::JobList list;
+  for (v1::JobStatus& status : coordinator_.cluster().Summarize(listed, coordinator_.Now())) {
+    if (!CheckOwner(caller, *jobs.at(status.id())).ok()) HidePrivate(status);
+    *list.add_jobs() = std::move(status);
+  }
+  return list;
 }
 
 void JobService::Cancel(const Caller& caller,
@@ -136,7 +141,7 @@ void JobService::Cancel(const Caller& caller,
     }
     v1::JobStatus before;
     before.set_id(request.job().id());
-    if (found.ok()) before = DescribeFor(caller, **found, Detail::kFull);
+    if (found.ok()) before = DescribeFor(caller, **found);
     before.mutable_unrecorded_hosts()->Assign(strays.begin(), strays.end());
     coordinator_.Change().Cancel(before.id(), caller.name(), request.now(), coordinator_.Now());
     // The stop has gone out either way.
@@ -191,9 +196,8 @@ void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
       });
 }
 
-v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord& job,
-                                      Detail detail) const {
-  v1::JobStatus status = coordinator_.cluster().Describe(job, detail, coordinator_.Now());
+v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord& job) const {
+  v1::JobStatus status = coordinator_.cluster().Describe(job, Detail::kFull, coordinator_.Now());
   if (!CheckOwner(caller, job).ok()) HidePrivate(status);
   return status;
 }
@@ -202,7 +206,7 @@ void JobService::TellWatchers(const v1::JobRecord& job) {
   const auto watchers = watchers_.find(job.id());
   if (watchers == watchers_.end()) return;
   for (const Watcher& watcher : watchers->second) {
-    watcher.call.Write(DescribeFor(watcher.caller, job, Detail::kFull));
+    watcher.call.Write(DescribeFor(watcher.caller, job));
     if (HasEnded(job.state())) watcher.call.Finish(absl::OkStatus());
   }
 }

@@ -35,7 +35,9 @@ class JobService {
   // Finds a job that the caller may control, and never guesses among active ones.
   void FindTarget(const Caller& caller, v1::JobRef ref,
                   std::function<void(const Coordinator::JobResult&)> then);
-  v1::JobStatus DescribeFor(const Caller& caller, const v1::JobRecord& job, Detail detail) const;
+  v1::JobStatus DescribeFor(const Caller& caller, const v1::JobRecord& job) const;
+  v1::JobList MakeList(const Caller& caller, const std::vector<v1::JobRecord>& stored,
+                       size_t ended_limit) const;
   void TellWatchers(const v1::JobRecord& job);
 
   Coordinator& coordinator_;

@@ -35,7 +35,7 @@ FakeHost::FakeHost(EventLoop& loop, ControllerAccess access, int number, Listene
       link_(loop, access_, absl::StrFormat("fake%05d", number), Describe(),
             {.gather_reports = [this](const auto& take) { take(attempts_.Reports()); },
              .on_order = [this](const v1::Order& order) { attempts_.OnOrder(order); },
-             .on_reached = [this] { OpenLogs(); },
+             .on_reached = [this] { listener_("needs logs"); },
              .on_lost = [this] { logs_.reset(); },
              .on_clock_offset = [](absl::Duration) {}}) {
   link_.Dial();
@@ -119,6 +119,9 @@ void FakeHost::OpenLogs() {
   const LogStream stream = access_.Open(rpc::kShipLogs, access_.host_secret, loop_);
   logs_ = stream;
   stream.WhenSent([this] { listener_("connected"); });
+  stream.OnClosed([this, stream](const absl::Status& status) {
+    if (logs_ == stream && rpc::NeverConnected(status)) listener_("needs logs");
+  });
   ReadAck(stream);
 }
 

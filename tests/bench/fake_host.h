@@ -16,11 +16,13 @@ namespace muster {
 // It runs one attempt at a time.
 class FakeHost : public Machine {
  public:
-  // Gets "connected", "started" or "stopped".
+  // Gets "needs logs", "connected", "started" or "stopped".
   using Listener = std::function<void(const std::string& event)>;
 
   FakeHost(EventLoop& loop, ControllerAccess access, int number, Listener listener);
 
+  // After "needs logs". Leads to "connected".
+  void OpenLogs();
   void FailRank();
   // A line from each rank.
   void Chatter();
@@ -39,7 +41,6 @@ class FakeHost : public Machine {
   void Start();
   void Stop();
   void Report(v1::AttemptReport::Phase phase);
-  void OpenLogs();
   void ReadAck(const LogStream& stream);
   void Write(int32_t source, v1::LogChunk::Stream stream, absl::string_view data);
   void Ship(bool sync);

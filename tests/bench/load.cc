@@ -17,6 +17,7 @@
 namespace muster {
 namespace {
 
+constexpr int kJoiningAtOnce = 16;
 constexpr size_t kTicksPerSecond = 50;
 
 void Announce(const std::string& event) {
@@ -48,19 +49,38 @@ absl::Status Generate(EventLoop& loop, const std::vector<std::string>& arguments
 
   rpc::InitClients();
   rpc::Dialer dialer;
+  // A dial takes some milliseconds of this one thread, which must also send every heartbeat. So
+  // hosts first join a few at a time, and always open their second connections in turn.
+  std::deque<int> need_logs;
+  Event next_logs(loop, [&] {
+    hosts[need_logs.front()].OpenLogs();
+    need_logs.pop_front();
+    if (!need_logs.empty()) next_logs.After(absl::Milliseconds(1));
+  });
   std::map<std::string, std::set<int>> reached;
-  for (int number = 0; hosts.size() < count; ++number) {
+  std::function<void()> add_host;
+  const auto on_event = [&](int number, const std::string& event) {
+    if (event == "needs logs") {
+      need_logs.push_back(number);
+      if (!next_logs.pending()) next_logs.After(absl::ZeroDuration());
+      return;
+    }
+    if (event == "connected") add_host();
+    reached[event].insert(number);
+    if (reached[event].size() < count) return;
+    reached.erase(event);
+    Announce(event);
+  };
+  add_host = [&] {
+    if (hosts.size() == count) return;
+    const int number = static_cast<int>(hosts.size());
     const ControllerAccess access{.dialer = dialer,
                                   .endpoint = controller,
                                   .join_token = token,
                                   .host_secret = HashSecret(absl::StrCat(token.secret, number))};
-    hosts.emplace_back(loop, access, number, [&, number](const std::string& event) {
-      reached[event].insert(number);
-      if (reached[event].size() < count) return;
-      reached.erase(event);
-      Announce(event);
-    });
-  }
+    hosts.emplace_back(loop, access, number, std::bind_front(on_event, number));
+  };
+  for (int i = 0; i < kJoiningAtOnce; ++i) add_host();
   loop.Run();
   ExitDaemon(absl::InternalError("the event loop stopped"));
 }

@@ -120,8 +120,7 @@ class IdleWorkers:
         while self._handles:
             os.close(self._handles.pop())
 
-    def kill_all(self):
+    def signal_all(self):
         for handle in self._handles:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(handle, signal.SIGKILL)
-        self.forget()

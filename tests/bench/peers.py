@@ -15,8 +15,8 @@ from measuring import WORKER, IdleWorkers, within, print_table, save, spread
 HOSTS = ["a", "b", "c", "d"]
 FLOOD_LINES = 50_000
 # How many runs each gets. The slow ones are far enough behind that a few will do.
-RUNS = {"bare": 7, "muster": 7, "srun": 7, "mpirun": 7, "torchrun": 3}
-TEARDOWN_LIMIT = 10
+RUNS = {"bare": 15, "muster": 15, "srun": 15, "mpirun": 15, "torchrun": 3}
+TEARDOWN_LIMIT = 5
 
 
 class Race:
@@ -29,9 +29,9 @@ class Race:
     def start_and_teardown(self, name, run):
         with self._launch(name, self._workers.command) as typed:
             self.results["start"][name].append(self._await_start() - typed)
-            if name == "bare":
-                return
             killed = self._workers.kill_one(7 * run)
+            if name == "bare":
+                self._workers.signal_all()
             if dead := self._workers.await_death(TEARDOWN_LIMIT):
                 self.results["teardown"][name].append(dead - killed)
 
@@ -76,7 +76,7 @@ class Race:
         except AssertionError as error:
             raise AssertionError((self._folder / "errors").read_text()[-3000:]) from error
         finally:
-            self._workers.kill_all()
+            self._workers.signal_all()
             for process in self._processes:
                 if name == "torchrun":
                     process.kill()
@@ -112,7 +112,7 @@ def run(folder, network, names=tuple(RUNS)):
                 race.start_and_teardown(name, run)
                 if name in ("muster", "torchrun"):
                     race.restart(name, run)
-                if name != "bare" and run < (1 if name == "torchrun" else 5):
+                if name != "bare" and run < (1 if name == "torchrun" else 3):
                     race.flood(name)
     show(race.results, names)
     save("peers", race.results)

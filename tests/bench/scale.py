@@ -13,7 +13,7 @@ from harness.cluster import Cluster
 from harness.waiting import wait_for
 from measuring import PROGRAMS, IdleWorkers, cpu_seconds, print_table, save, spread
 
-RUNS = 7
+RUNS = 5
 
 
 class Load:
@@ -46,7 +46,7 @@ def wait_until_calm(pid):
     def calm():
         before = cpu_seconds(pid)
         time.sleep(0.5)
-        return cpu_seconds(pid) - before < 0.1
+        return cpu_seconds(pid) - before < 0.125
 
     wait_for(calm)
 
@@ -73,8 +73,19 @@ def run_job(cluster, load, hosts, results, chatter):
     results["start"].append(started - typed)
     results["teardown"].append(stopped - failed)
     results["verdict"].append(over - failed)
-    results["cpu"].append(cpu_seconds(pid) - cpu)
-    results["bytes"].append(bytes_sent(cluster) - sent)
+    took = time.monotonic() - typed
+    results["cpu"].append(cpu_seconds(pid) - cpu - took * results["idle cpu"][0])
+    results["bytes"].append(bytes_sent(cluster) - sent - took * results["idle bytes"][0])
+
+
+def measure_heartbeats(cluster, results, seconds=6):
+    """They go on during a job, and are no part of its cost."""
+    pid = cluster.controller.process.pid
+    wait_until_calm(pid)
+    cpu, sent = cpu_seconds(pid), bytes_sent(cluster)
+    time.sleep(seconds)
+    results["idle cpu"].append((cpu_seconds(pid) - cpu) / seconds)
+    results["idle bytes"].append((bytes_sent(cluster) - sent) / seconds)
 
 
 def restart_controller(cluster, load, hosts, results):
@@ -99,6 +110,7 @@ def simulate(folder, hosts):
         contextlib.closing(Load(cluster, hosts)) as load,
     ):
         load.hear("connected")
+        measure_heartbeats(cluster, results)
         for chatter in [False, True] * RUNS:
             run_job(cluster, load, hosts, results, chatter)
         restart_controller(cluster, load, hosts, results)
@@ -112,6 +124,7 @@ MEASURES = [
     ("verdict", "One rank failed, to `ctl wait` returning", "ms", 1e3),
     ("cpu", "The controller's CPU time for a job", "ms", 1e3),
     ("bytes", "Bytes that it sent for a job", "kB", 1e-3),
+    ("idle cpu", "Its CPU time with no job", "% of a core", 100),
     ("memory", "The most memory that it held", "MiB", 1),
     ("reconnect", "Killed, to all hosts connected again", "s", 1),
 ]

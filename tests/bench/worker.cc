@@ -35,10 +35,11 @@ void WriteDigits(size_t number, std::span<char> field) {
 int Flood(size_t lines) {
   std::array<char, kLineBytes * kLinesAtOnce> block;
   block.fill('x');
+  const pid_t pid = getpid();
   for (size_t line = 0; line < lines; ++line) {
     const std::span<char> text =
         std::span(block).subspan(line % kLinesAtOnce * kLineBytes, kLineBytes);
-    WriteDigits(getpid(), text.first(8));
+    WriteDigits(pid, text.first(8));
     WriteDigits(line, text.subspan(9, 10));
     text.back() = '\n';
     if ((line + 1) % kLinesAtOnce == 0 && write(STDOUT_FILENO, block.data(), block.size()) < 0)

@@ -34,7 +34,7 @@ def test_the_programs_need_nothing_but_glibc_2_34(prefix):
         for library in re.findall(r"NEEDED +(\S+)", headers):
             assert re.match(r"(libc|libm|ld-linux[-\w]*)\.so", library)
         versions = re.findall(r" (GLIBC_\S+)", headers)
-        assert versions
+        assert versions or "NEEDED" not in headers
         assert all(re.fullmatch(r"GLIBC_2\.([12]?\d|3[0-4])(\.\d+)?", v) for v in versions), (
             versions
         )

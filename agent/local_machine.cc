@@ -212,6 +212,12 @@ void LocalMachine::OnKeeperMessage(const std::string& attempt_id, const std::str
     answer.mutable_inspection()->set_attempt_id(attempt_id);
     TellController(answer);
   }
+  if (message.has_use()) {
+    v1::AgentMessage news;
+    *news.mutable_use() = message.use();
+    news.mutable_use()->set_attempt_id(attempt_id);
+    TellController(news);
+  }
   if (message.output()) shipper_.OnOutput(attempt_id);
   if (message.has_wanted_upload()) FetchUpload(attempt_id, message.wanted_upload());
 }

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "agent/controller_link.h"
-#include "agent/devices/busy_monitor.h"
 #include "agent/devices/discovery.h"
 #include "agent/devices/gpu_events.h"
+#include "agent/devices/gpu_monitor.h"
 #include "agent/disk_monitor.h"
 #include "agent/keeper_process.h"
 #include "agent/local_machine.h"
@@ -87,6 +87,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   *health_check.mutable_timeout() = ToProto(settings.health_timeout);
   EventLoop machine_loop;
   std::optional<ControllerLink> link;
+  std::optional<GpuMonitor> gpu_monitor;
   LocalMachine machine(machine_loop,
                        {.folder = folder + "/attempts",
                         .host_name = name,
@@ -97,7 +98,8 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                         .spool_limit_bytes = settings.spool_limit_bytes,
                         .temporary_folder = TemporaryFolder(),
                         .health_check = health_check},
-                       access, shipper, [&](const v1::AgentMessage& message) {
+                       access, shipper, [&](v1::AgentMessage message) {
+                         if (message.has_use()) gpu_monitor->AddUse(*message.mutable_use());
                          link_loop.Post([&, message] { link->Send(message); });
                        });
   const auto gather_reports = [&](const ControllerLink::TakeReports& take) {
@@ -117,7 +119,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
           .on_lost = [&] { shipper.OnControllerLost(); },
           .on_clock_offset = [&](absl::Duration offset) { shipper.SetClockOffset(offset); }});
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
-  BusyMonitor monitor(machine_loop, nvml, info, machine.attempts(), machine);
+  gpu_monitor.emplace(machine_loop, nvml, info, machine.attempts(), machine);
   const DiskMonitor disk_monitor(machine_loop, folder, machine);
   WatchGpuEvents(nvml, info, [&](const v1::AgentMessage& message) {
     link_loop.Post([&, message] { link->Send(message); });

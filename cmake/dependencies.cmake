@@ -30,6 +30,7 @@ muster_dependency(base absl_flat_hash_map absl_flat_hash_set absl_random_random 
 muster_dependency(crypto libcrypto)
 muster_dependency(deflate libdeflate)
 muster_dependency(grpc grpc++)
+muster_dependency(http libevent_extra libevent_openssl libssl)
 muster_dependency(re2 re2)
 muster_dependency(sqlite sqlite3)
 muster_dependency(yaml yaml-cpp)

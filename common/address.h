@@ -11,6 +11,8 @@ namespace muster {
 
 inline constexpr uint16_t kDefaultControllerPort = 7470;
 
+inline constexpr uint16_t kDefaultWebPort = 7471;
+
 struct Endpoint {
   std::string host;
   uint16_t port = 0;
@@ -31,6 +33,11 @@ bool IsIpAddress(const std::string& address);
 
 // Whether the address, as written, can only reach the machine that it is used on.
 bool IsLoopback(const std::string& address);
+
+// Whether it stands for all of a machine's addresses.
+inline bool IsWildcard(const std::string& address) {
+  return address == "0.0.0.0" || address == "::";
+}
 
 std::string LocalHostName();
 

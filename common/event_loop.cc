@@ -88,7 +88,7 @@ void EventLoop::RunPosted() {
 Event::Event(EventLoop& loop, EventLoop::Task callback)
     : loop_(loop),
       callback_(std::make_shared<EventLoop::Task>(std::move(callback))),
-      event_(event_new(loop.base_, -1, 0, RunCallback, &callback_)) {
+      event_(event_new(loop.base(), -1, 0, RunCallback, &callback_)) {
   Require(event_ != nullptr);
 }
 
@@ -119,7 +119,7 @@ bool Event::pending() const {
 
 void Event::Assign(int fd, int kinds) {
   Cancel();
-  event_assign(event_, loop_.base_, fd, static_cast<short>(kinds), RunCallback, &callback_);
+  event_assign(event_, loop_.base(), fd, static_cast<short>(kinds), RunCallback, &callback_);
 }
 
 SignalWatcher::SignalWatcher(EventLoop& loop, std::initializer_list<int> signals,

@@ -33,9 +33,10 @@ class EventLoop {
   void Post(Task task);
   void Stop();
 
- private:
-  friend class Event;
+  // For the rest of libevent.
+  event_base* base() const { return base_; }
 
+ private:
   void RunPosted();
 
   event_base* base_;

@@ -112,6 +112,7 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments) {
     if (excused != nullptr && *excused) continue;
     if (app_->count(name) == 0) status.Update(Invalid(name, " is required"));
   }
+  for (const auto& check : checks_) status.Update(check());
   if (status.ok()) return std::nullopt;
   std::cerr << app_->get_name() << ": " << status.message() << "\nSee '" << app_->get_name()
             << " --help'.\n";

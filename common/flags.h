@@ -34,6 +34,8 @@ class Flags {
   void Require(const std::string& name);
   // As Require, unless `excused` is true after parsing.
   void RequireUnless(const bool& excused, const std::string& name);
+  // `check` runs after parsing, for what no one flag can tell.
+  void Check(std::function<absl::Status()> check) { checks_.push_back(std::move(check)); }
   void Exclude(const std::string& name, const std::string& other);
   void Hide(const std::string& name);
   // Adds --config, naming a YAML file whose keys stand in for flags that were not given.
@@ -48,6 +50,7 @@ class Flags {
 
   std::shared_ptr<CLI::App> app_;
   std::vector<std::pair<std::string, const bool*>> required_;
+  std::vector<std::function<absl::Status()>> checks_;
   std::string config_file_;
 };
 

@@ -1,5 +1,7 @@
 #include "common/procfs.h"
 
+#include <unistd.h>
+
 #include <string>
 
 #include "absl/strings/numbers.h"
@@ -22,6 +24,13 @@ ProcessStat ReadProcessStat(pid_t pid) {
   const bool whole =
       absl::SimpleAtoi(field(4), &stat.parent) && absl::SimpleAtoi(field(34), &stat.caught_signals);
   if (whole && !field(3).empty()) stat.state = field(3)[0];
+  const auto count = [&](size_t number) {
+    int64_t value = 0;
+    return absl::SimpleAtoi(field(number), &value) ? value : 0;
+  };
+  stat.cpu_time =
+      absl::Seconds(count(14) + count(15) + count(16) + count(17)) / sysconf(_SC_CLK_TCK);
+  stat.resident_bytes = count(24) * sysconf(_SC_PAGESIZE);
   return whole ? stat : ProcessStat();
 }
 

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
+
 namespace muster {
 
 // All zero for a process that is not there.
@@ -16,6 +18,9 @@ struct ProcessStat {
   pid_t parent = 0;
   // Bit N-1 is set if signal N has a handler.
   uint64_t caught_signals = 0;
+  // With that of the children that it has reaped.
+  absl::Duration cpu_time;
+  uint64_t resident_bytes = 0;
 
   bool Catches(int signal) const { return ((caught_signals >> (signal - 1)) & 1) != 0; }
 };

@@ -12,10 +12,11 @@ muster_library(cluster
 muster_library(controller
   SOURCES backup.cc certificates.cc first_tokens.cc settings.cc
     logs/log_file.cc logs/log_reader.cc logs/log_pruner.cc logs/log_store.cc logs/tail.cc
+    monitoring/metrics.cc monitoring/use_history.cc monitoring/use_service.cc monitoring/web_service.cc
     service/agent_service.cc service/coordinator.cc service/credentials.cc service/host_service.cc
     service/job_service.cc service/log_service.cc service/clock_skew.cc service/retention.cc
     service/stack_service.cc service/token_service.cc service/upload_service.cc
     store/database.cc store/journal.cc store/schema.cc store/sqlite.cc
-  USES cluster common_rpc deps::sqlite)
+  USES cluster common_web deps::sqlite)
 
 muster_program(muster-controller SOURCES main.cc USES controller)

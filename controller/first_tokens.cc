@@ -46,11 +46,10 @@ absl::StatusOr<FirstTokens> LoadOrMakeFirstTokens(const std::string& state_folde
 }
 
 absl::Status WriteFirstTokens(const std::string& state_folder, const FirstTokens& tokens,
-                              Endpoint listening) {
-  if (listening.host == "0.0.0.0" || listening.host == "::") listening.host = "127.0.0.1";
+                              const Endpoint& reached_at) {
   RETURN_IF_ERROR(WriteIfChanged(JoinFile(state_folder), FormatToken(tokens.join) + "\n"));
   return WriteIfChanged(AdminFile(state_folder),
-                        FormatClientConfig({.controller = listening, .token = tokens.admin}));
+                        FormatClientConfig({.controller = reached_at, .token = tokens.admin}));
 }
 
 }  // namespace muster

@@ -24,6 +24,6 @@ absl::StatusOr<FirstTokens> LoadOrMakeFirstTokens(const std::string& state_folde
 
 // Writes the files, once it is known where the controller listens.
 absl::Status WriteFirstTokens(const std::string& state_folder, const FirstTokens& tokens,
-                              Endpoint listening);
+                              const Endpoint& reached_at);
 
 }  // namespace muster

@@ -13,6 +13,7 @@
 #include "controller/backup.h"
 #include "controller/certificates.h"
 #include "controller/first_tokens.h"
+#include "controller/monitoring/web_service.h"
 #include "controller/service/agent_service.h"
 #include "controller/service/host_service.h"
 #include "controller/service/job_service.h"
@@ -51,15 +52,20 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   Retention retention(loop, coordinator, folder + "/logs", settings.retention);
   LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
   UploadService upload_service(gate, loop, coordinator, folder + "/uploads");
+  UseService use_service(gate, loop, coordinator);
+  Metrics metrics(coordinator, use_service, log_service.counts());
+  WebService web_service(gate, loop, coordinator, credentials, metrics);
   RouteHostService(gate, loop, coordinator, credentials);
   RouteTokenService(gate, loop, coordinator, credentials);
 
   const absl::StatusOr<uint16_t> port = server.Start(settings.listen, certificates.server);
   if (!port.ok()) ExitDaemon(port.status());
   const Endpoint listening{.host = settings.listen.host, .port = *port};
-  if (const absl::Status written = WriteFirstTokens(folder, tokens, listening); !written.ok()) {
-    ExitDaemon(written);
-  }
+  const Endpoint here{.host = IsWildcard(listening.host) ? "127.0.0.1" : listening.host,
+                      .port = *port};
+  absl::Status started = WriteFirstTokens(folder, tokens, here);
+  started.Update(web_service.Start(settings.web, here, certificates.ca_pem));
+  if (!started.ok()) ExitDaemon(started);
   LogInfo("muster-controller ", Version(), " listens on ", listening.ToString());
   NotifyServiceManager("READY=1");
   loop.Run();

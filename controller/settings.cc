@@ -8,9 +8,9 @@
 namespace muster {
 namespace {
 
-absl::StatusOr<Endpoint> ParseListen(const std::string& text) {
+absl::StatusOr<Endpoint> ParseListen(uint16_t default_port, const std::string& text) {
   const bool port_alone = text.starts_with(':') && !text.starts_with("::");
-  return ParseEndpoint(port_alone ? "[::]" + text : text, kDefaultControllerPort);
+  return ParseEndpoint(port_alone ? "[::]" + text : text, default_port);
 }
 
 absl::StatusOr<uint64_t> ParseLogLimit(const std::string& text) {
@@ -32,6 +32,24 @@ void AddRetentionFlags(Flags& flags, RetentionSettings& retention) {
             "Most disk space for logs; the oldest give way (default: 50GiB)");
 }
 
+void AddWebFlags(Flags& flags, WebSettings& web) {
+  flags.Add("--web", "ADDRESS:PORT",
+            Into(web.listen, std::bind_front(ParseListen, kDefaultWebPort)),
+            "Where to serve the dashboard and the metrics (default: 127.0.0.1:7471)");
+  flags.Add("--web-cert", "FILE", Into(web.files.certificate),
+            "A certificate in PEM, to serve them by HTTPS and on every address");
+  flags.Add("--web-key", "FILE", Into(web.files.key), "That certificate's key");
+  flags.Check([&web] {
+    if (web.files.certificate.empty() != web.files.key.empty()) {
+      return Invalid("--web-cert and --web-key go together");
+    }
+    if (!web.listen || !web.files.key.empty()) return absl::OkStatus();
+    if (IsLoopback(web.listen->host) && !IsWildcard(web.listen->host)) return absl::OkStatus();
+    return Invalid(
+        "--web beyond loopback needs --web-cert and --web-key; 'ctl dashboard' needs neither");
+  });
+}
+
 }  // namespace
 
 std::optional<int> ParseControllerFlags(const std::vector<std::string>& arguments,
@@ -39,13 +57,15 @@ std::optional<int> ParseControllerFlags(const std::vector<std::string>& argument
   Flags flags("muster-controller", "Places a Muster cluster's jobs, and gathers their logs.");
   flags.Add("--state-dir", "DIR", Into(settings.state_folder),
             "Where to keep jobs, logs and keys (required)");
-  flags.Add("--listen", "ADDRESS:PORT", Into(settings.listen, ParseListen),
+  flags.Add("--listen", "ADDRESS:PORT",
+            Into(settings.listen, std::bind_front(ParseListen, kDefaultControllerPort)),
             "Where agents and ctl connect, such as 0.0.0.0:7470 (required)");
   flags.Add("--host-timeout", "DURATION", Into(settings.host_timeout, ParsePeriod),
             "How long a host may be silent before its jobs end (default: 10s)");
   flags.Add("--hang-warning", "DURATION", Into(settings.hang_warning, ParsePeriod),
             "How long all of a job's ranks may be silent before a warning (default: 10m)");
   AddRetentionFlags(flags, settings.retention);
+  AddWebFlags(flags, settings.web);
   bool backing_up = false;
   flags.Add(
       "--backup-to", "DIR",

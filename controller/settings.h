@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 
 #include "common/address.h"
+#include "common/web/http_server.h"
 
 namespace muster {
 
@@ -17,12 +18,19 @@ struct RetentionSettings {
   uint64_t log_limit_bytes = uint64_t{50} << 30;
 };
 
+struct WebSettings {
+  std::optional<Endpoint> listen;
+  // Empty for plain HTTP.
+  HttpsFiles files;
+};
+
 struct ControllerSettings {
   std::string state_folder;
   Endpoint listen;
   absl::Duration host_timeout = absl::Seconds(10);
   absl::Duration hang_warning = absl::Minutes(10);
   RetentionSettings retention;
+  WebSettings web;
   std::string backup_folder;
 };
 

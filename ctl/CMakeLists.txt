@@ -1,5 +1,6 @@
 muster_library(ctl_parts
-  SOURCES client.cc dry_run.cc gpu_summary.cc job_report.cc submission.cc terminal.cc
+  SOURCES client.cc dry_run.cc gpu_summary.cc job_report.cc start_progress.cc
+    status_view.cc submission.cc terminal.cc
     check/findings.cc check/probes.cc
     job_file/hostfile.cc job_file/hosts_key.cc job_file/job_file.cc job_file/keys.cc
     job_file/values.cc
@@ -13,8 +14,8 @@ muster_library(ctl_parts
   USES common_rpc deps::archive)
 
 muster_program(ctl
-  SOURCES main.cc commands/cancel.cc commands/check.cc commands/down.cc commands/drain.cc
-    commands/hosts.cc commands/jobs.cc commands/join.cc commands/logs.cc commands/remove.cc
+  SOURCES main.cc commands/cancel.cc commands/check.cc commands/dashboard.cc commands/down.cc
+    commands/drain.cc commands/hosts.cc commands/jobs.cc commands/join.cc commands/logs.cc commands/remove.cc
     commands/run.cc commands/signal.cc commands/stacks.cc commands/status.cc commands/submit.cc
     commands/token.cc commands/up.cc commands/wait.cc
-  USES ctl_parts deps::re2)
+  USES ctl_parts common_web deps::re2)

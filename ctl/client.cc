@@ -31,6 +31,13 @@ absl::Status SaveConfig(const ClientConfig& config) {
   return ReplaceFile(ConfigPath(), FormatClientConfig(config), Sync::kNo);
 }
 
+absl::Status RemoveConfig() {
+  RETURN_IF_ERROR(RemoveTree(DashboardLinkPath()));
+  return RemoveTree(ConfigPath());
+}
+
+std::string DashboardLinkPath() { return ConfigPath() + ".dashboard.html"; }
+
 absl::StatusOr<Client> Client::Open() {
   const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
   if (absl::IsNotFound(config.status())) {

@@ -17,6 +17,9 @@ namespace muster {
 std::string ConfigPath();
 
 absl::Status SaveConfig(const ClientConfig& config);
+absl::Status RemoveConfig();
+// Where `ctl dashboard` leaves its link for a browser.
+std::string DashboardLinkPath();
 
 // One thread at a time; give another a copy.
 //

@@ -38,6 +38,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"cancel", "Stop a job, and return once its ranks are gone", CancelCommand},
     {"signal", "Send a signal to every rank of a job", SignalCommand},
     {"stacks", "Show where each rank of a running job is", StacksCommand},
+    {"dashboard", "Open the web page, signed in", DashboardCommand},
     {"check", "Check the hosts, or a job's hosts and environment", CheckCommand},
     {"drain", "Keep new jobs off hosts", DrainCommand},
     {"undrain", "Let new jobs onto drained hosts", UndrainCommand},
@@ -54,7 +55,7 @@ std::string Usage() {
   std::string usage =
       "Runs training jobs on a Muster cluster.\nUsage: ctl COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) {
-    absl::StrAppendFormat(&usage, "  %-9s%s\n", command.name, command.summary);
+    absl::StrAppendFormat(&usage, "  %-11s%s\n", command.name, command.summary);
   }
   return usage +
          "\n'ctl COMMAND --help' lists a command's options. The cluster is the one in\n"

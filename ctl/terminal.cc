@@ -1,5 +1,6 @@
 #include "ctl/terminal.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "common/fd.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "common/times.h"
 
 namespace muster {
@@ -21,11 +23,20 @@ size_t Width(absl::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
 }
 
+std::string CutToWidth(std::string text, size_t width) {
+  while (Width(text) > width) text.pop_back();
+  return text.substr(0, ValidUtf8Length(text));
+}
+
 }  // namespace
 
+bool IsCapableTerminal(int fd) {
+  return isatty(fd) != 0 && absl::NullSafeStringView(std::getenv("TERM")) != "dumb";
+}
+
 Painter::Painter(int fd)
-    : enabled_(isatty(fd) != 0 && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty() &&
-               absl::NullSafeStringView(std::getenv("TERM")) != "dumb") {}
+    : enabled_(IsCapableTerminal(fd) && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty()) {
+}
 
 std::string Painter::operator()(Style style, absl::string_view text) const {
   if (!enabled_ || style == Style::kPlain) return std::string(text);
@@ -39,7 +50,11 @@ void Print(absl::string_view text) {
   }
 }
 
-void PrintToStderr(absl::string_view text) { WriteAll(STDERR_FILENO, text).IgnoreError(); }
+void PrintToStderr(absl::string_view text) {
+  // In place of any progress line.
+  const bool clears = IsCapableTerminal(STDERR_FILENO) && !text.empty();
+  WriteAll(STDERR_FILENO, absl::StrCat(clears ? kClearLine : "", text)).IgnoreError();
+}
 
 void PrintJson(const google::protobuf::Message& message) { Print(ToJson(message)); }
 
@@ -51,15 +66,21 @@ void Warn(absl::string_view message) {
   Say(Painter(STDERR_FILENO)(Style::kYellow, "warning:"), " ", message);
 }
 
-ProgressLine::ProgressLine() : enabled_(isatty(STDERR_FILENO) != 0) {}
+Size TerminalSize(int fd) {
+  winsize size{};
+  const bool known = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 1 && size.ws_col > 1;
+  return known ? Size{.rows = size.ws_row, .columns = size.ws_col} : Size();
+}
+
+ProgressLine::ProgressLine() : enabled_(IsCapableTerminal(STDERR_FILENO)) {}
 
 void ProgressLine::Show(std::string text) {
   if (!enabled_ || text == shown_) return;
   shown_ = std::move(text);
-  PrintToStderr(absl::StrCat("\r", shown_, "\033[K"));
+  PrintToStderr(CutToWidth(shown_, TerminalSize(STDERR_FILENO).columns - 1) + "\r");
 }
 
-void PrintTable(const std::vector<Row>& rows) {
+std::string FormatTable(const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i].text));
@@ -74,7 +95,7 @@ void PrintTable(const std::vector<Row>& rows) {
     }
     absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
-  Print(table);
+  return table;
 }
 
 }  // namespace muster

@@ -22,6 +22,9 @@ enum class Style {
   kCyan = 36
 };
 
+// Whether it is a terminal that takes escape codes.
+bool IsCapableTerminal(int fd);
+
 // Styles text for one descriptor: only on a terminal, and not under $NO_COLOR.
 class Painter {
  public:
@@ -49,7 +52,16 @@ std::string LocalTime(const google::protobuf::Timestamp& time);
 
 void Warn(absl::string_view message);
 
+inline constexpr char kClearLine[] = "\033[K";
+
+struct Size {
+  size_t rows = 24;
+  size_t columns = 80;
+};
+Size TerminalSize(int fd);
+
 // A line on standard error that is redrawn in place, if that is a terminal. It goes with this.
+// The cursor stays at its start, so other output that first clears the line takes its place.
 class ProgressLine {
  public:
   ProgressLine();
@@ -70,7 +82,8 @@ struct Cell {
 };
 using Row = std::vector<Cell>;
 
-// Prints aligned columns. The first row is the heading.
-void PrintTable(const std::vector<Row>& rows);
+// Aligned columns, for standard output. The first row is the heading.
+std::string FormatTable(const std::vector<Row>& rows);
+inline void PrintTable(const std::vector<Row>& rows) { Print(FormatTable(rows)); }
 
 }  // namespace muster

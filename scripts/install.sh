@@ -34,9 +34,9 @@ install_build_tools() {
     libssl-dev libyaml-cpp-dev libzstd-dev zlib1g-dev
 }
 
-# Installing these would start them on this machine. Test hosts lay the folder over their own /usr.
+# Installing these would start them on this machine. Tests run them from the folder.
 unpack_servers() {
-  local folder=$cache/servers packages=(openssh-server slurm-client slurmctld slurmd) deb name
+  local folder=$cache/servers packages=(openssh-server prometheus slurm-client slurmctld slurmd) deb name
   [[ $(cat "$folder/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
   command -v apt-get >/dev/null || return 0
   step "Unpacking ${packages[*]} into $folder"
@@ -121,7 +121,7 @@ install_frameworks() {
 }
 
 install_bench_tools() {
-  install_packages iproute2 openmpi-bin
+  install_packages chromium iproute2 openmpi-bin
   unpack_servers
   install_python_tools
   "$tools/bin/uv" pip install --quiet --python "$tools" -r tests/bench/requirements.txt

@@ -35,6 +35,19 @@ struct PciInfo {
   std::array<char, 32> id;
 };
 
+struct Utilization {
+  unsigned gpu;
+  unsigned memory;
+};
+
+struct Memory {
+  unsigned version;
+  unsigned long long total;
+  unsigned long long reserved;
+  unsigned long long free;
+  unsigned long long used;
+};
+
 struct EventData {
   void* device;
   unsigned long long type;
@@ -97,6 +110,18 @@ bool Nvml::HasProcesses(size_t gpu) const {
     if (result != kFunctionNotFound) return result == kBufferTooSmall;
   }
   return false;
+}
+
+std::optional<v1::GpuUse> Nvml::MeasureUse(size_t gpu) const {
+  Utilization percent{};
+  Memory memory{.version = sizeof(Memory) | (2U << 24)};
+  if (Call("nvmlDeviceGetUtilizationRates", gpus_[gpu].handle, &percent) != kSuccess) return {};
+  // The first version counts what the driver reserves as used.
+  Call("nvmlDeviceGetMemoryInfo_v2", gpus_[gpu].handle, &memory);
+  v1::GpuUse use;
+  use.set_busy(static_cast<float>(percent.gpu) / 100);
+  use.set_memory_bytes(memory.used);
+  return use;
 }
 
 void Nvml::WatchXids(const std::vector<size_t>& gpus,

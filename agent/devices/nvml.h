@@ -4,8 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "proto/report.pb.h"
 
 namespace muster {
 
@@ -30,6 +33,9 @@ class Nvml {
 
   // This may block for long on a GPU that has failed.
   bool HasProcesses(size_t gpu) const;
+
+  // So may this. It leaves the id empty. Nothing if the GPU does not say, as under MIG.
+  std::optional<v1::GpuUse> MeasureUse(size_t gpu) const;
 
   // Runs `on_xid` for each error of these GPUs, for ever. Returns if none can be watched.
   void WatchXids(const std::vector<size_t>& gpus,

@@ -44,6 +44,12 @@ void AgentChannel::Answer(const v1::Inspection& inspection) {
   if (agent_ != nullptr) agent_->Send(message);
 }
 
+void AgentChannel::Tell(const v1::Use& use) {
+  v1::KeeperMessage message;
+  *message.mutable_use() = use;
+  if (agent_ != nullptr && !agent_->has_queue()) agent_->Send(message);
+}
+
 void AgentChannel::Accept() {
   Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!connection.valid()) return;

@@ -27,6 +27,8 @@ class AgentChannel {
 
   // Dropped if no agent is there; whoever asked will ask again.
   void Answer(const v1::Inspection& inspection);
+  // Dropped unless an agent keeps up.
+  void Tell(const v1::Use& use);
 
  private:
   void Accept();

@@ -7,10 +7,9 @@
 
 #include <cstdlib>
 
-#include "google/protobuf/util/json_util.h"
-
 #include "agent/keeper/tail.h"
 #include "common/files.h"
+#include "common/json.h"
 
 namespace muster {
 namespace {
@@ -50,11 +49,9 @@ std::string DumpFolder::ReadError(uint32_t rank) const {
                        O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   struct stat info{};
   if (fstat(file.get(), &info) != 0 || !S_ISREG(info.st_mode) || info.st_uid != owner_) return "";
-  google::protobuf::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
   v1::TorchError error;
   const std::string json = ReadAll(file.get(), kMaxErrorBytes).value_or("");
-  if (!google::protobuf::util::JsonStringToMessage(json, &error, options).ok()) return "";
+  if (!FromJson(json, error).ok()) return "";
   return Condense(error.message().extra_info().py_callstack());
 }
 

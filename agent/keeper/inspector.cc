@@ -5,10 +5,10 @@
 #include <csignal>
 
 #include "absl/strings/ascii.h"
-#include "google/protobuf/util/json_util.h"
 
 #include "common/exit_codes.h"
 #include "common/files.h"
+#include "common/json.h"
 #include "common/pidfd.h"
 #include "common/procfs.h"
 
@@ -38,11 +38,9 @@ std::string ActivityOf(pid_t worker) {
 }
 
 void AddFrames(const std::string& json, pid_t worker, int most, v1::RankView& view) {
-  google::protobuf::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
   v1::SpyDump dump;
   const std::string wrapped = "{\"threads\":" + json + "}";
-  if (!google::protobuf::util::JsonStringToMessage(wrapped, &dump, options).ok()) return;
+  if (!FromJson(wrapped, dump).ok()) return;
   if (dump.threads().empty()) return;
   const auto main = std::ranges::find_if(dump.threads(), [&](const v1::SpyDump::Thread& thread) {
     return thread.thread_name() == "MainThread" || std::cmp_equal(thread.os_thread_id(), worker);

@@ -62,6 +62,7 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
                    {.want_upload = [this] { agent_.AskForUpload(&plan_.upload()); },
                     .done = [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }}),
       oom_watch_(loop, clock_),
+      use_meter_(loop, clock_, [this] { MeasureUse(); }),
       inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
       teardown_(loop, cgroup_,
                 [this](const std::vector<pid_t>& stuck) {
@@ -122,6 +123,7 @@ absl::Status Keeper::StartRanks() {
   Advance(Report::RUNNING);
   last_change_ = clock_.Now();
   oom_watch_.Start(cgroup_);
+  use_meter_.Start();
   if (!plan_.dump_prefix().empty()) dumps_.Make(plan_.dump_prefix(), plan_.account());
   report_.set_dump_folder(dumps_.path());
   std::deque<Inheritance> inheritances;
@@ -188,6 +190,20 @@ void Keeper::AddEvidence(v1::RankReport& rank) {
 std::string Keeper::Shorten(std::string output) const {
   output.erase(0, output.size() - std::min(output.size(), kEvidenceBytes / plan_.ranks_size()));
   return output;
+}
+
+void Keeper::MeasureUse() {
+  v1::Use use;
+  for (const v1::RankReport& rank : report_.ranks()) {
+    if (rank.has_exit()) continue;
+    v1::RankUse& measured = *use.add_ranks() = use_meter_.Measure(rank.pid());
+    const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
+    const absl::Time now = clock_.Now();
+    measured.set_rank(rank.rank());
+    *measured.mutable_quiet_for() =
+        ToProto(tail.empty() ? now - use_meter_.start_time() : tail.QuietFor(now));
+  }
+  if (!use.ranks().empty()) agent_.Tell(use);
 }
 
 void Keeper::Inspect(const v1::InspectOrder& order) {

@@ -23,6 +23,7 @@
 #include "agent/keeper/preparation.h"
 #include "agent/keeper/spool_writer.h"
 #include "agent/keeper/teardown.h"
+#include "agent/keeper/use_meter.h"
 #include "common/event_loop.h"
 #include "proto/keeper.pb.h"
 
@@ -46,6 +47,7 @@ class Keeper {
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
   void AddEvidence(v1::RankReport& rank);
   std::string Shorten(std::string output) const;
+  void MeasureUse();
   void Inspect(const v1::InspectOrder& order);
   v1::RankView View(pid_t worker, uint32_t rank);
   v1::RankExit::Push PushBehind(int signal) const;
@@ -83,6 +85,7 @@ class Keeper {
   Output output_;
   Preparation preparation_;
   OomWatch oom_watch_;
+  UseMeter use_meter_;
   Inspector inspector_;
   Teardown teardown_;
   Event time_to_stop_;

@@ -20,6 +20,13 @@
 namespace muster {
 namespace {
 
+void AddChildren(const std::string& thread, std::vector<pid_t>& children) {
+  const std::string list = ReadFile(thread + "/children").value_or("");
+  for (const absl::string_view word : absl::StrSplit(list, ' ')) {
+    if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) children.push_back(pid);
+  }
+}
+
 std::vector<pid_t> ChildrenOf(pid_t parent) {
   std::vector<pid_t> children;
   if (!PathExists("/proc/thread-self/children")) {
@@ -31,10 +38,7 @@ std::vector<pid_t> ChildrenOf(pid_t parent) {
   }
   const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
   for (const std::string& task : ListFolder(tasks).value_or(std::vector<std::string>())) {
-    const std::string list = ReadFile(absl::StrCat(tasks, task, "/children")).value_or("");
-    for (const absl::string_view word : absl::StrSplit(list, ' ')) {
-      if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) children.push_back(pid);
-    }
+    AddChildren(tasks + task, children);
   }
   return children;
 }
@@ -106,6 +110,15 @@ pid_t WorkerOf(pid_t child) {
   const auto python = std::ranges::find_if(
       commands, [](pid_t pid) { return ProgramOf(pid).starts_with("python"); });
   return WorkerOf(python == commands.end() ? commands.front() : *python);
+}
+
+std::vector<pid_t> MainThreadsFamily(pid_t pid) {
+  constexpr size_t kMost = 256;
+  std::vector<pid_t> family = {pid};
+  for (size_t i = 0; i < family.size() && family.size() < kMost; ++i) {
+    AddChildren(absl::StrCat("/proc/", family[i], "/task/", family[i]), family);
+  }
+  return family;
 }
 
 void SignalChild(pid_t pid, int signal) {

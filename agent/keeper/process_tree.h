@@ -23,6 +23,10 @@ void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled);
 // The process that does a rank's work: the child itself or, if that is a shell, what it runs.
 pid_t WorkerOf(pid_t child);
 
+// The process and its descendants, as far as main threads started them. A rank may have a hundred
+// threads, and asking each would cost too much to do often.
+std::vector<pid_t> MainThreadsFamily(pid_t pid);
+
 // Signals one child that has not been reaped, and if it is a shell, what it runs.
 void SignalChild(pid_t pid, int signal);
 

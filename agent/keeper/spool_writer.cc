@@ -33,7 +33,11 @@ SpoolWriter::~SpoolWriter() {
 
 void SpoolWriter::Add(const LogRecord& record) {
   const absl::MutexLock lock(&mutex_);
-  if (blocks_.empty() || blocks_.back().size() >= kBlockBytes) blocks_.emplace_back();
+  if (blocks_.empty() || blocks_.back().size() >= kBlockBytes) {
+    // Once it is behind, blocks fill.
+    const bool behind = !blocks_.empty();
+    blocks_.emplace_back().reserve(behind ? kBlockBytes + kMaxRecordSize : 0);
+  }
   AppendRecord(record, blocks_.back());
   if (blocks_.size() > kMostBlocks) blocks_.pop_front();
   changed_.Signal();

@@ -102,7 +102,7 @@ void Tail::Append(absl::string_view data, absl::Time now) {
       now - pieces_.back().start > absl::Seconds(1)) {
     pieces_.push_back({.start = now});
   }
-  absl::StrAppend(&pieces_.back().data, data);
+  pieces_.back().data.append(data.data(), data.size());
   size_ += data.size();
   last_write_ = now;
   while (size_ - pieces_.front().data.size() >= kRawBytes ||

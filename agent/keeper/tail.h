@@ -18,6 +18,7 @@ class Tail {
   // A few KiB of what came within a minute of the last write, condensed.
   std::string Text() const;
   bool HasTraceback() const;
+  bool empty() const { return pieces_.empty(); }
   absl::Duration QuietFor(absl::Time now) const;
 
  private:

@@ -2,6 +2,8 @@
 // which are slow to compile, stay inside this folder.
 #pragma once
 
+#include <tuple>
+
 #include "proto/agent.pb.h"
 #include "proto/api.pb.h"
 
@@ -25,6 +27,9 @@ inline constexpr Method<v1::RemoveHostRequest, v1::RemoveHostReply> kRemoveHost{
     "/muster.v1.Control/RemoveHost"};
 inline constexpr Method<v1::DrainRequest, v1::HostList> kDrain{"/muster.v1.Control/Drain"};
 inline constexpr Method<v1::JobRef, v1::Stacks> kGetStacks{"/muster.v1.Control/GetStacks"};
+inline constexpr Method<v1::GetUseRequest, v1::JobUse> kGetUse{"/muster.v1.Control/GetUse"};
+inline constexpr Method<v1::GetWebAddressRequest, v1::WebAddress> kGetWebAddress{
+    "/muster.v1.Control/GetWebAddress"};
 inline constexpr Method<v1::CancelRequest, v1::JobStatus> kCancel{"/muster.v1.Control/Cancel"};
 inline constexpr Method<v1::SignalRequest, v1::SignalReply> kSignal{"/muster.v1.Control/Signal"};
 inline constexpr Method<v1::ReadLogsRequest, v1::ReadLogsReply> kReadLogs{
@@ -42,5 +47,9 @@ inline constexpr Method<v1::AgentMessage, v1::ControllerMessage> kConnect{
 inline constexpr Method<v1::LogBatch, v1::LogAck> kShipLogs{"/muster.v1.Agents/ShipLogs"};
 inline constexpr Method<v1::FetchUploadRequest, v1::UploadPiece> kFetchUpload{
     "/muster.v1.Agents/FetchUpload"};
+
+// Those that change nothing, and that a view key may call.
+inline constexpr std::tuple kViewMethods = {kGetJob,    kGetStacks, kGetUse,
+                                            kListHosts, kListJobs,  kReadLogs};
 
 }  // namespace muster::rpc

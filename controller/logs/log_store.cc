@@ -62,6 +62,8 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
     std::string path;
     uint64_t next_sequence = 0;
     std::string bytes;
+    uint64_t output = 0;
+    uint64_t lost = 0;
   };
   if (next_sequences_.size() > kMostCached) next_sequences_.clear();
   std::map<int32_t, Addition> additions;
@@ -74,6 +76,8 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
       addition.next_sequence = NextSequence(addition.path);
     }
     if (record->sequence < addition.next_sequence) continue;
+    addition.output += record->data.size();
+    addition.lost += record->sequence - addition.next_sequence;
     addition.next_sequence = record->next_sequence();
     if (batch.clock_offset_nanos() == 0) {
       const size_t size = record->encoded_size();
@@ -90,6 +94,8 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
     next_sequences_.erase(addition.path);
     RETURN_IF_ERROR(AppendToFile(logs.folder, addition.path, addition.bytes));
     next_sequences_[addition.path] = addition.next_sequence;
+    counts_.stored_bytes += addition.output;
+    counts_.lost_bytes += addition.lost;
   }
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 // one rank costs nothing for the others.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -25,6 +26,12 @@ struct HostLogs {
   absl::Status Sync() const;
 };
 
+// Since the controller started. Any thread may read them.
+struct LogCounts {
+  std::atomic<uint64_t> stored_bytes = 0;
+  std::atomic<uint64_t> lost_bytes = 0;
+};
+
 // One thread at a time.
 class LogStore {
  public:
@@ -39,10 +46,13 @@ class LogStore {
   // Whether there is room to write again.
   absl::Status Probe() const;
 
+  const LogCounts& counts() const { return counts_; }
+
  private:
   uint64_t NextSequence(const std::string& path);
 
   const std::string root_;
+  LogCounts counts_;
   // A cache, by path.
   absl::flat_hash_map<std::string, uint64_t> next_sequences_;
 };

@@ -132,6 +132,7 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
     coordinator_.Change().OnMessage(name, message, session->last_heard);
     if (message.has_heartbeat()) SendPulse(stream);
     if (message.has_inspection()) coordinator_.inspection_listener(name, message.inspection());
+    if (message.has_use()) coordinator_.use_listener(name, message.use());
     ReadNext(name, stream);
   });
 }

@@ -81,7 +81,7 @@ void Coordinator::SetTrouble(Store store, const absl::Status& trouble) {
     troubles_[store] = trouble;
     LogError("cannot store; refusing new jobs: ", trouble.message());
   }
-  Change().SetTrouble(troubles_.empty() ? "" : Printable(troubles_.begin()->second.message()));
+  Change().SetTrouble(Printable(this->trouble().message()));
 }
 
 void Coordinator::FindJob(const v1::JobRef& job, const std::string& user,

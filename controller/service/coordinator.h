@@ -48,6 +48,10 @@ class Coordinator {
   // While either store has an error, no job is accepted or placed.
   void SetTrouble(Store store, const absl::Status& trouble);
 
+  absl::Status trouble() const {
+    return troubles_.empty() ? absl::OkStatus() : troubles_.begin()->second;
+  }
+
   // Looks among live jobs and stored ones. The record is valid only within `then`.
   void FindJob(const v1::JobRef& job, const std::string& user,
                std::function<void(const JobResult&)> then);
@@ -60,6 +64,7 @@ class Coordinator {
 
   // Gets each host's answers to orders to inspect.
   std::function<void(const std::string& host, const v1::Inspection&)> inspection_listener;
+  std::function<void(const std::string& host, const v1::Use&)> use_listener;
 
  private:
   void Flush();

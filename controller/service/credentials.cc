@@ -6,6 +6,7 @@
 
 #include "common/times.h"
 #include "common/token.h"
+#include "common/view_key.h"
 
 namespace muster {
 namespace {
@@ -34,7 +35,16 @@ absl::StatusOr<Caller> Credentials::Admit(const std::string& secret, Caller::Rol
   const std::string hash = HashSecret(secret);
   const absl::MutexLock lock(&mutex_);
   // The lookup's timing can only betray a hash, which is no help in finding its secret.
-  const auto found = by_hash_.find(hash);
+  auto found = by_hash_.find(hash);
+  if (IsViewKey(secret)) {
+    found = std::ranges::find_if(by_hash_, [&, now = absl::Now()](const auto& entry) {
+      return IsViewKeyOf(entry.first, secret, now);
+    });
+    if (found == by_hash_.end()) {
+      return absl::UnauthenticatedError("the key has expired, or its token has been revoked");
+    }
+    if (!call.only_views) return absl::PermissionDeniedError("this key may only look");
+  }
   if (found == by_hash_.end()) {
     return absl::UnauthenticatedError("the token is not valid for this cluster");
   }
@@ -46,7 +56,7 @@ absl::StatusOr<Caller> Credentials::Admit(const std::string& secret, Caller::Rol
   if (calls.size() == calls.capacity()) {
     std::erase_if(calls, [](const OpenCall& open) { return open.call.expired(); });
   }
-  calls.push_back(std::move(call));
+  if (call.loop != nullptr) calls.push_back(std::move(call));
   return caller;
 }
 

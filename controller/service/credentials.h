@@ -24,8 +24,10 @@ class Credentials {
 
   // A call, and the loop that it belongs to.
   struct OpenCall {
-    EventLoop* loop;
+    EventLoop* loop = nullptr;
     std::weak_ptr<rpc::Call> call;
+    // It changes nothing, so a view key will do.
+    bool only_views = false;
   };
 
   // Where USER is needed, ADMIN will do. The call is ended if the credential is later removed.
@@ -65,11 +67,15 @@ class Gate {
   template <typename Request, typename Reply, typename Handler>
   void Route(rpc::Method<Request, Reply> method, Caller::Role needed, EventLoop& loop,
              Handler handle) const {
+    const bool only_views = std::apply(
+        [&](auto... views) { return ((absl::string_view(views.path) == method.path) || ...); },
+        rpc::kViewMethods);
     server_.Route(method, loop,
-                  [&credentials = credentials_, &loop, needed, handle](
+                  [&credentials = credentials_, &loop, needed, only_views, handle](
                       const std::string& secret, const rpc::Stream<Request, Reply>& call) {
-                    const absl::StatusOr<Caller> caller =
-                        credentials.Admit(secret, needed, {.loop = &loop, .call = call.Weak()});
+                    const absl::StatusOr<Caller> caller = credentials.Admit(
+                        secret, needed,
+                        {.loop = &loop, .call = call.Weak(), .only_views = only_views});
                     if (!caller.ok()) {
                       call.Finish(caller.status());
                       return;

@@ -23,6 +23,8 @@ class LogService {
   LogService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
              Retention& retention, std::string root);
 
+  const LogCounts& counts() const { return store_.counts(); }
+
  private:
   using ReadCall = rpc::Stream<v1::ReadLogsRequest, v1::ReadLogsReply>;
 

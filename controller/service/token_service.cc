@@ -5,15 +5,14 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "common/token.h"
+#include "common/view_key.h"
 
 namespace muster {
 namespace {
 
-constexpr size_t kIdDigits = 12;
-
 v1::TokenInfo Describe(const v1::CredentialRecord& record) {
   v1::TokenInfo token;
-  token.set_id(record.secret_hash().substr(0, kIdDigits));
+  token.set_id(record.secret_hash().substr(0, kTokenIdDigits));
   token.set_user(record.name());
   token.set_admin(record.role() == Caller::ADMIN);
   *token.mutable_create_time() = record.create_time();

@@ -16,6 +16,7 @@ using ExitStatus = absl::StatusOr<int>;
 
 ExitStatus CancelCommand(Flags& flags, const Arguments& arguments);
 ExitStatus CheckCommand(Flags& flags, const Arguments& arguments);
+ExitStatus DashboardCommand(Flags& flags, const Arguments& arguments);
 ExitStatus DownCommand(Flags& flags, const Arguments& arguments);
 ExitStatus DrainCommand(Flags& flags, const Arguments& arguments);
 ExitStatus HostsCommand(Flags& flags, const Arguments& arguments);

@@ -11,6 +11,7 @@
 #include "ctl/dry_run.h"
 #include "ctl/job_report.h"
 #include "ctl/logs/show_logs.h"
+#include "ctl/start_progress.h"
 #include "ctl/submission.h"
 #include "ctl/up/rehearsal.h"
 #include "ctl/upload/upload.h"
@@ -77,6 +78,7 @@ absl::StatusOr<uint64_t> Submit(Client& client, v1::JobSpec& spec) {
 ExitStatus RunJob(Client& client, v1::JobSpec& spec, const LogQuery& query, bool logs_are_kept) {
   ASSIGN_OR_RETURN(const uint64_t id, Submit(client, spec));
   Say("job ", id, " submitted");
+  const StartProgress progress(client.config(), JobWithId(id));
 
   ASSIGN_OR_RETURN(
       const v1::JobStatus placed,

@@ -138,7 +138,7 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   ExitStatus status = Start(folder, options);
   if (!status.ok()) {
     RemoveCluster(folder, /*force=*/true).IgnoreError();
-    RemoveTree(ConfigPath()).IgnoreError();
+    RemoveConfig().IgnoreError();
   }
   return status;
 }

@@ -2,6 +2,7 @@
 
 #include "ctl/commands/commands.h"
 #include "ctl/job_report.h"
+#include "ctl/start_progress.h"
 
 namespace muster {
 
@@ -13,6 +14,7 @@ ExitStatus WaitCommand(Flags& flags, const Arguments& arguments) {
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
 
   ASSIGN_OR_RETURN(Client client, Client::Open());
+  const StartProgress progress(client.config(), ParseJobRef(name));
   ASSIGN_OR_RETURN(const v1::JobStatus job, WaitForEnd(client, ParseJobRef(name)));
   PrintToStderr(ReportOn(job, Painter(STDERR_FILENO)) + LogHint(job));
   if (json) PrintJson(job);

@@ -3,17 +3,20 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
+#include "ctl/terminal.h"
+
 namespace muster {
 namespace {
 
 constexpr size_t kLongestWholeLine = size_t{1} << 20;
-constexpr char kClearLine[] = "\033[K";
 
 }  // namespace
 
 void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
   if (chunk.data().empty() || !v1::LogChunk::Stream_IsValid(chunk.stream())) return;
   if (verbatim()) {
+    // A progress line may be there.
+    if (options_.terminal && !std::exchange(begun_, true)) out += kClearLine;
     out += chunk.data();
     verbatim_mid_line_ = out.back() != '\n';
     return;
@@ -25,6 +28,12 @@ void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
   while (!rest.empty()) {
     const size_t until_return = next_return - rest.data();
     const size_t length = std::min(rest.substr(0, until_return).find('\n'), until_return);
+    if (length < until_return && partial.text.empty() && !partial.restarted) {
+      // Most lines are whole, and need not be copied.
+      Emit(rest.substr(0, length), chunk.unix_nanos(), '\n', out);
+      rest.remove_prefix(length + 1);
+      continue;
+    }
     if (partial.text.empty()) partial.unix_nanos = chunk.unix_nanos();
     partial.text.append(rest.data(), length);
     if (length == rest.size()) break;

@@ -54,6 +54,7 @@ class LineFormatter {
   const LineOptions& options_;
   // By stream.
   std::array<Partial, v1::LogChunk::Stream_ARRAYSIZE> partials_;
+  bool begun_ = false;
   bool verbatim_mid_line_ = false;
 };
 

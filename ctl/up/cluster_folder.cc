@@ -136,7 +136,8 @@ absl::StatusOr<ClientConfig> ClusterFolder::StartController(const Endpoint& list
   if (!OpenLockHolder(state).valid()) {
     ASSIGN_OR_RETURN(const Daemon controller,
                      StartDaemon("muster-controller", state,
-                                 {"--listen", first ? listen.ToString() : record_.listen()},
+                                 {"--listen", first ? listen.ToString() : record_.listen(), "--web",
+                                  "127.0.0.1:0"},
                                  CurrentEnvironment()));
     RETURN_IF_ERROR(Await(controller, "READY=1", "the controller"));
   }

@@ -16,7 +16,7 @@ namespace {
 std::vector<Endpoint> WaysToReach(const Endpoint& listening, std::optional<Endpoint> given) {
   if (given && given->port == 0) given->port = listening.port;
   if (given) return {*given};
-  if (listening.host != "0.0.0.0" && listening.host != "::") return {listening};
+  if (!IsWildcard(listening.host)) return {listening};
   std::vector<Endpoint> ways;
   for (const Interface& interface : ListInterfaces()) {
     if (CheckAddress(interface.address).ok()) ways.push_back({interface.address, listening.port});

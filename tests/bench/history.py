@@ -32,7 +32,9 @@ def with_jobs(folder, waiting):
         ctl("submit", file)
         controller.stop()
         counts = [str(10 * waiting - 1), str(waiting - RUNS - 1)]
-        subprocess.run([PROGRAMS / "bench_fill", controller.state / "muster.db", *counts], check=True)
+        subprocess.run(
+            [PROGRAMS / "bench_fill", controller.state / "muster.db", *counts], check=True
+        )
         times = {"A controller's start": []}
         for _ in range(RUNS):
             controller.stop()

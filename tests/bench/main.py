@@ -10,6 +10,7 @@ from pathlib import Path
 import footprint
 import history
 import input_cost
+import page
 import peers
 import plot
 import scale
@@ -21,6 +22,7 @@ BENCHMARKS = {
     "footprint": footprint.run,
     "scale": scale.run_simulated,
     "agents": scale.run_real,
+    "page": page.run,
     "queue": history.run_queue,
     "logs": history.run_logs,
     "input": input_cost.run,

@@ -70,7 +70,9 @@ class Race:
             time.sleep(0.2)
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
             typed = time.monotonic()
-            self._processes = [subprocess.Popen(c, env=self._launchers.env, **streams) for c in commands]
+            self._processes = [
+                subprocess.Popen(c, env=self._launchers.env, **streams) for c in commands
+            ]
         try:
             yield typed
         except AssertionError as error:
@@ -94,7 +96,12 @@ def show(results, names):
         [title, *(spread(results[key][n], unit, scale) if results[key][n] else "" for n in names)]
         for key, title, unit, scale in measures
     ]
-    rows.append(["Lines broken or lost, at most", *(f"{max(results['broken'][n], default=0):,}" for n in names)])
+    rows.append(
+        [
+            "Lines broken or lost, at most",
+            *(f"{max(results['broken'][n], default=0):,}" for n in names),
+        ]
+    )
     print_table(["", *names], rows)
 
 

@@ -22,7 +22,9 @@ def run(_folder, _network):
     for panel, (key, title, scale) in zip(panels.flat, PANELS, strict=True):
         medians = {n: statistics.median(v) * scale for n, v in results[key].items() if v}
         colours = ["#1f6feb" if name == "muster" else "#9aa4af" for name in medians]
-        panel.bar_label(panel.barh(list(medians), medians.values(), color=colours), fmt="{:,.0f}", padding=3)
+        panel.bar_label(
+            panel.barh(list(medians), medians.values(), color=colours), fmt="{:,.0f}", padding=3
+        )
         panel.set(xticks=[], xlim=(0, 1.15 * max(medians.values())))
         panel.set_title(title, loc="left")
         panel.invert_yaxis()

@@ -98,7 +98,7 @@ def restart_controller(cluster, load, hosts, results):
     results["reconnect"].append(load.hear("connected") - killed)
     time.sleep(15)
     assert all(host["connected"] for host in cluster.ctl.hosts().values())
-    assert cluster.ctl.status(job)["state"] == "RUNNING"
+    assert (status := cluster.ctl.status(job))["state"] == "RUNNING", status["cause"]
     assert "is lost" not in cluster.controller.log
 
 

@@ -67,6 +67,14 @@ def test_each_credential_is_good_only_for_its_own_calls(cluster):
             assert refusal(cluster, method, secret) == "PERMISSION_DENIED", method
 
 
+def test_the_dashboards_key_may_only_look(cluster):
+    key = cluster.ctl("dashboard", "--key").stdout.strip()
+    assert call(cluster, "/muster.v1.Control/ListHosts", key)
+    for method in every_rpc():
+        if not re.search("/(Get(Job|Stacks|Use)|List(Hosts|Jobs)|ReadLogs)$", method):
+            assert refusal(cluster, method, key) == "PERMISSION_DENIED", method
+
+
 def test_a_users_token_is_refused_for_the_calls_of_admins_and_agents(cluster):
     cluster.ctl_of("ada")
     secret = secret_in(cluster.folder / "ada.yaml")

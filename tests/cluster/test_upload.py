@@ -121,7 +121,7 @@ def test_a_terminal_shows_a_progress_bar(ctl, keys):
     shown = subprocess.check_output(
         ["script", "-qec", command, "/dev/null"], env=ctl.env, stdin=subprocess.DEVNULL
     )
-    assert b"\ruploading [" + b"#" * 30 + b"]" in shown
+    assert b"uploading [" + b"#" * 30 + b"]" in shown
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,18 @@ int nvmlDeviceGetPciInfo_v3(uintptr_t handle, unsigned* info) {
   return 0;
 }
 
+// One that is busy is so nine tenths of the time, and has a GiB in use for each of its bus's
+// number.
+int nvmlDeviceGetUtilizationRates(uintptr_t handle, unsigned* percent) {
+  *percent = GpuOf(handle).state == "busy" ? 90 : 10;
+  return 0;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(uintptr_t handle, uint64_t* memory) {
+  memory[4] = uint64_t{GpuOf(handle).bus} << 30;
+  return 0;
+}
+
 int nvmlEventSetCreate(EventSet** events) {
   *events = new EventSet();
   return 0;

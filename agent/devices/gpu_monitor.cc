@@ -1,4 +1,4 @@
-#include "agent/devices/busy_monitor.h"
+#include "agent/devices/gpu_monitor.h"
 
 #include <utility>
 
@@ -11,8 +11,8 @@ constexpr absl::Duration kInterval = absl::Seconds(2);
 
 }  // namespace
 
-BusyMonitor::BusyMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info,
-                         const Attempts& attempts, Machine& machine)
+GpuMonitor::GpuMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info,
+                       const Attempts& attempts, Machine& machine)
     : loop_(loop),
       nvml_(nvml),
       info_(info),
@@ -24,7 +24,7 @@ BusyMonitor::BusyMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& 
   Report(FindBusy(attempts_.GpusInUse()), {});
 }
 
-std::set<std::string> BusyMonitor::FindBusy(const std::set<std::string>& skipped) const {
+std::set<std::string> GpuMonitor::FindBusy(const std::set<std::string>& skipped) const {
   std::set<std::string> busy;
   for (const v1::Device& device : info_.devices()) {
     if (size_t index = 0; !skipped.contains(device.id()) && absl::SimpleAtoi(device.id(), &index) &&
@@ -35,13 +35,26 @@ std::set<std::string> BusyMonitor::FindBusy(const std::set<std::string>& skipped
   return busy;
 }
 
-void BusyMonitor::Look() {
+std::vector<v1::GpuUse> GpuMonitor::Measure(const std::set<std::string>& ids) const {
+  std::vector<v1::GpuUse> uses;
+  for (const std::string& id : ids) {
+    size_t index = 0;
+    if (!absl::SimpleAtoi(id, &index) || index >= nvml_.gpus().size()) continue;
+    if (auto use = nvml_.MeasureUse(index)) uses.emplace_back(*std::move(use)).set_id(id);
+  }
+  return uses;
+}
+
+void GpuMonitor::Look() {
   driver_loop_.Post([this, skipped = attempts_.GpusInUse()] {
-    loop_.Post([this, skipped, busy = FindBusy(skipped)] { Report(busy, skipped); });
+    loop_.Post([this, skipped, busy = FindBusy(skipped), uses = Measure(skipped)] {
+      uses_ = uses;
+      Report(busy, skipped);
+    });
   });
 }
 
-void BusyMonitor::Report(std::set<std::string> busy, std::set<std::string> skipped) {
+void GpuMonitor::Report(std::set<std::string> busy, std::set<std::string> skipped) {
   next_look_.After(kInterval);
   // A job's processes are not told from others, so a GPU that had one at either end of the look
   // stays as it was.

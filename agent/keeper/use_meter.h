@@ -1,0 +1,37 @@
+// Measures what ranks use, now and then: often at first, and then every ten seconds.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+
+#include "common/event_loop.h"
+#include "common/times.h"
+#include "proto/report.pb.h"
+
+namespace muster {
+
+class UseMeter {
+ public:
+  // `on_due` is to Measure each rank that is alive.
+  UseMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due);
+
+  // As the ranks start.
+  void Start();
+
+  // Of the process and its descendants, since it was last measured.
+  v1::RankUse Measure(pid_t pid);
+
+  absl::Time start_time() const { return start_time_; }
+
+ private:
+  const SteadyClock& clock_;
+  absl::Time start_time_;
+  absl::Time last_time_;
+  absl::Duration interval_ = absl::Seconds(1);
+  std::map<pid_t, absl::Duration> cpu_times_;
+  Event due_;
+};
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+// Makes elements. Text only ever goes in as text, never as markup.
+
+function furnish(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "style") Object.entries(value).forEach((entry) => element.style.setProperty(...entry));
+    else if (name.startsWith("on")) element[name] = value;
+    else if (value !== undefined) element.setAttribute(name, value);
+  }
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  return element;
+}
+
+export const html = (tag, attributes = {}, ...children) =>
+  furnish(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const section = (title, ...children) => html("section", {}, html("h2", {}, title), children);
+
+export const table = (headings, rows) =>
+  html("table", {},
+    html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading))),
+    rows.map((row) => html("tr", {}, row.map((cell) => html("td", {}, cell)))));
+
+export const legend = (...entries) =>
+  html("p", { class: "legend" }, entries.map(([kind, mark, words]) =>
+    html("span", {}, html("span", { class: `cell ${kind}`, style: { "--hue": 215 } }, mark), words)));
+
+const shown = new WeakMap();
+
+// Fills the element anew if `data` has changed, and keeps the keyboard's place in it.
+export function redraw(element, data, draw) {
+  const signature = JSON.stringify(data);
+  if (shown.get(element) === signature) return;
+  shown.set(element, signature);
+  const stops = () => [...element.querySelectorAll("a, button")];
+  const place = element.contains(document.activeElement) ? stops().indexOf(document.activeElement) : -1;
+  element.replaceChildren();
+  furnish(element, {}, [draw()]);
+  if (place >= 0) stops()[place]?.focus({ preventScroll: true });
+}
+
+// Keeps one child for each item, and redraws only those that have changed.
+export function redrawEach(parent, items, className, draw) {
+  const children = [...parent.children];
+  children.slice(items.length).forEach((child) => child.remove());
+  items.forEach((item, index) => {
+    const child = children[index] ?? parent.appendChild(html("div"));
+    redraw(child, item, () => {
+      child.className = className(item);
+      return draw(item);
+    });
+  });
+}

@@ -1,0 +1,58 @@
+// An HTTP server on an event loop, by libevent. Debian has no static cpp-httplib.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+#include "common/address.h"
+#include "common/event_loop.h"
+
+struct evhttp;
+struct evhttp_request;
+
+namespace muster {
+
+struct HttpRequest {
+  std::string path;
+  // What follows "Authorization: Bearer".
+  std::string secret;
+  std::string body;
+};
+
+struct HttpReply {
+  int status = 200;
+  std::string type = "text/plain; charset=utf-8";
+  std::string body;
+};
+
+HttpReply ToHttp(const absl::Status& error);
+
+// Files in PEM.
+struct HttpsFiles {
+  std::string certificate;
+  std::string key;
+};
+
+// Use it only on its loop, or before that runs. It must not be destroyed.
+class HttpServer {
+ public:
+  // To be called once, on the loop.
+  using Respond = std::function<void(const HttpReply&)>;
+  using Handler = std::function<void(const HttpRequest&, const Respond&)>;
+
+  HttpServer(EventLoop& loop, Handler handler);
+
+  absl::Status UseTls(const HttpsFiles& files);
+  // Returns the port, which the kernel chooses if the endpoint's is 0.
+  absl::StatusOr<uint16_t> Listen(const Endpoint& endpoint);
+
+ private:
+  void OnRequest(evhttp_request* request) const;
+
+  const Handler handler_;
+  evhttp* const http_;
+};
+
+}  // namespace muster

@@ -1,0 +1,56 @@
+// The controller's figures, in Prometheus's text format. Debian has no static prometheus-cpp.
+//
+// Every label's values come from an enum, so their number does not grow with the cluster.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+
+#include "controller/logs/log_store.h"
+#include "controller/monitoring/use_service.h"
+#include "controller/service/coordinator.h"
+
+namespace muster {
+
+// It belongs to the control loop.
+class Metrics {
+ public:
+  Metrics(Coordinator& coordinator, const UseService& use, const LogCounts& logs);
+
+  std::string Text() const;
+
+ private:
+  using ByCause = std::array<uint64_t, v1::Cause::Kind_ARRAYSIZE>;
+
+  struct Histogram {
+    static constexpr std::array kSeconds = {0.01, 0.03, 0.1,  0.3,   1.0,
+                                            3.0,  10.0, 30.0, 100.0, 300.0};
+    std::array<uint64_t, kSeconds.size()> at_most{};
+    uint64_t count = 0;
+    double sum = 0;
+
+    void Add(absl::Duration duration);
+    std::string Text(absl::string_view name, absl::string_view help) const;
+  };
+  // How many of a live job's attempts have been counted.
+  struct Counted {
+    int started = 0;
+    int ended = 0;
+  };
+
+  void OnJobChanged(const v1::JobRecord& job);
+  std::string HostsText() const;
+  std::string JobsText() const;
+
+  const Coordinator& coordinator_;
+  const UseService& use_;
+  const LogCounts& logs_;
+  std::map<uint64_t, Counted> counted_;
+  ByCause jobs_ended_{};
+  ByCause attempts_ended_{};
+  Histogram start_;
+  Histogram teardown_;
+};
+
+}  // namespace muster

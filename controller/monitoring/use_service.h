@@ -1,0 +1,37 @@
+// Takes what hosts say that ranks use, and tells it to each job's owner.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "controller/monitoring/use_history.h"
+#include "controller/service/coordinator.h"
+#include "controller/service/credentials.h"
+
+namespace muster {
+
+// It belongs to the control loop. It keeps each job's latest attempt, and the last few ended jobs'.
+class UseService {
+ public:
+  UseService(const Gate& gate, EventLoop& loop, Coordinator& coordinator);
+
+  // Of the jobs that are running.
+  UseHistory::GpuTotals SumGpus() const;
+
+ private:
+  struct Attempt {
+    int number = 0;
+    UseHistory history;
+  };
+
+  void OnUse(const std::string& host, const v1::Use& use);
+  void OnJobChanged(const v1::JobRecord& job);
+  v1::JobUse Describe(const v1::JobRecord& job, const v1::GetUseRequest& request) const;
+
+  Coordinator& coordinator_;
+  // By job id.
+  std::map<uint64_t, Attempt> attempts_;
+  std::deque<uint64_t> ended_;
+};
+
+}  // namespace muster

@@ -1,0 +1,87 @@
+#include "common/web/dashboard.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "common/files.h"
+#include "common/start_program.h"
+#include "common/text.h"
+#include "common/times.h"
+#include "common/view_key.h"
+#include "ctl/client.h"
+#include "ctl/commands/commands.h"
+#include "ctl/terminal.h"
+
+namespace muster {
+namespace {
+
+// By way of a private file, since the link holds a key and anyone can read a browser's arguments.
+void OpenInBrowser(const std::string& link) {
+  const Environment env = CurrentEnvironment();
+  if (!env.contains("DISPLAY") && !env.contains("WAYLAND_DISPLAY")) return;
+  const std::string page = DashboardLinkPath();
+  const std::string redirect =
+      absl::StrCat(R"(<meta http-equiv="refresh" content="0;)", link, "\">\n");
+  if (ReplaceFile(page, redirect, Sync::kNo).ok())
+    StartProgram({"xdg-open", page}, env, {}).IgnoreError();
+}
+
+void Offer(const char* scheme, const Endpoint& endpoint, const std::string& key) {
+  const std::string link = absl::StrCat(scheme, "://", endpoint.ToString(), "/#key=", key);
+  Print(link + "\n");
+  if (IsLoopback(endpoint.host) && std::getenv("SSH_CONNECTION") != nullptr) {
+    Say("For a browser on your own machine, first run there: ssh -NL ", endpoint.port, ":",
+        endpoint.ToString(), " ", LocalHostName());
+  }
+  if (isatty(STDOUT_FILENO) != 0) OpenInBrowser(link);
+}
+
+ExitStatus ServeHere(const ClientConfig& config, uint16_t port, const std::string& key) {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  EventLoop loop;
+  Dashboard dashboard(loop, config.controller, config.token.ca_pem);
+  HttpServer server(loop, std::bind_front(&Dashboard::Handle, &dashboard));
+  Endpoint endpoint{.host = "127.0.0.1", .port = port};
+  ASSIGN_OR_RETURN(endpoint.port, server.Listen(endpoint));
+  Offer("http", endpoint, key);
+  Say("ctl passes the page's calls on to the controller, until you press Ctrl-C.");
+  loop.Run();
+  return 0;
+}
+
+}  // namespace
+
+ExitStatus DashboardCommand(Flags& flags, const Arguments& arguments) {
+  std::optional<uint16_t> port;
+  bool only_key = false;
+  absl::Duration valid_for = absl::Hours(7 * 24);
+  flags.Add("--port", "N",
+            Into(port, [](const std::string& text) { return ParseNumber(text, 0, UINT16_MAX); }),
+            "Serve the page from this machine, on this port of its loopback");
+  flags.AddSwitch("--key", only_key, "Print only the key, as for Prometheus");
+  flags.Add("--valid-for", "DURATION", Into(valid_for, ParsePeriod),
+            "How long the key lasts (default: 7d)");
+  if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
+
+  ASSIGN_OR_RETURN(Client client, Client::Open());
+  ASSIGN_OR_RETURN(const v1::WebAddress web,
+                   client.Call(rpc::kGetWebAddress, v1::GetWebAddressRequest()));
+  const ClientConfig& config = client.config();
+  const std::string key = MakeViewKey(HashSecret(config.token.secret), absl::Now() + valid_for);
+  Endpoint endpoint{.host = web.host(), .port = static_cast<uint16_t>(web.port())};
+  RETURN_IF_ERROR(CheckAddress(endpoint.host));
+  const bool on_its_loopback = IsLoopback(web.host()) && !IsWildcard(web.host());
+  if (only_key) {
+    Print(key + "\n");
+  } else if (port || (on_its_loopback && web.machine() != LocalHostName())) {
+    return ServeHere(config, port.value_or(0), key);
+  } else {
+    if (IsWildcard(endpoint.host)) endpoint.host = config.controller.host;
+    Offer(web.tls() ? "https" : "http", endpoint, key);
+  }
+  return 0;
+}
+
+}  // namespace muster

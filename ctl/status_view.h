@@ -1,0 +1,13 @@
+// What `ctl status` shows.
+#pragma once
+
+#include <string>
+
+#include "proto/api.pb.h"
+
+namespace muster {
+
+// For standard output. `use` may be empty.
+std::string ViewStatus(const v1::JobStatus& job, const v1::JobUse& use);
+
+}  // namespace muster

@@ -31,7 +31,7 @@ absl::Status Fetch(const ControllerAccess& access, v1::FetchUploadRequest reques
     return stored;
   };
   while (!abandoned) {
-    const absl::Status status =
+    absl::Status status =
         rpc::Connection(access.endpoint, access.join_token.ca_pem)
             .Call(rpc::kFetchUpload, access.host_secret, v1::FetchUploadRequest(request),
                   absl::InfiniteDuration(), store);

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <span>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage)
 extern "C" {
 
 void __wrap_arc4random_buf(void* buffer, size_t size) {
@@ -45,4 +45,4 @@ int __wrap__dl_find_object(void* address, dl_find_object* result) {
   return dl_iterate_phdr(search, result) != 0 ? 0 : -1;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

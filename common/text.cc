@@ -153,7 +153,10 @@ std::string FormatSize(uint64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   auto size = static_cast<double>(bytes) / 1024;
   absl::string_view units = "KMGT";
-  for (; size >= 1024 && units.size() > 1; size /= 1024) units.remove_prefix(1);
+  while (size >= 1024 && units.size() > 1) {
+    size /= 1024;
+    units.remove_prefix(1);
+  }
   return absl::StrFormat("%.1f %ciB", size, units.front());
 }
 

@@ -56,16 +56,16 @@ unpack_servers() {
 
 # A bare Debian, with nothing to build with, for the packages to be installed in.
 install_guest_root() {
-  local folder=$cache/guest packages=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
+  local folder=$cache/guest wanted=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
   install_packages debootstrap e2fsprogs qemu-system-x86
-  [[ $(cat "$folder/packages" 2>/dev/null) != "$packages" ]] || return 0
+  [[ $(cat "$folder/packages" 2>/dev/null) != "$wanted" ]] || return 0
   ((EUID == 0)) || { echo "debootstrap needs root." >&2 && exit 1; }
   step "Making a Debian root in $folder"
   rm -rf --one-file-system "$folder"
   mkdir -p "$folder"
-  unshare --mount --pid --fork debootstrap --variant=minbase --include="$packages" bookworm "$folder/root"
+  unshare --mount --pid --fork debootstrap --variant=minbase --include="$wanted" bookworm "$folder/root"
   rm -f "$folder"/root/var/cache/apt/archives/*.deb
-  echo "$packages" >"$folder/packages"
+  echo "$wanted" >"$folder/packages"
 }
 
 # An environment keeps a copy of its requirements, written last, to show that it is whole.
@@ -83,7 +83,7 @@ install_python_tools() {
 install_lint_tools() {
   install_build_tools
   # Release 22 is the first that skips the libraries' headers, which makes it several times faster.
-  install_packages clang-format-22 clang-tidy-22 git shellcheck
+  install_packages clang-22 clang-format-22 clang-tidy-22 git shellcheck
   install_python_tools
 }
 

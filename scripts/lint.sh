@@ -41,5 +41,13 @@ done
 step "clang-tidy"
 cmake --preset lint >/dev/null
 cmake --build build/lint --target generate >/dev/null
-files '*.cc' | xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet
+# Parsed once, the headers that nearly every file has save a third of the time.
+printf '#include <%s>\n' algorithm deque filesystem functional map set thread proto/{api,keeper,records}.pb.h \
+  absl/{container/flat_hash_map,status/statusor,strings/str_{cat,join,split},synchronization/mutex}.h |
+  clang++-22 -std=c++20 -O2 -DNDEBUG -fstack-protector-strong -isystem build/lint/generated -w \
+    -fpch-instantiate-templates -x c++-header - -o build/lint/headers.pch
+tidy() { xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet "$@"; }
+# The tests are built with other flags.
+files '*.cc' ':!tests' | tidy --extra-arg=-include-pch --extra-arg="$PWD/build/lint/headers.pch"
+files 'tests/*.cc' | tidy
 echo "The lint found nothing."

@@ -116,7 +116,6 @@ std::optional<v1::GpuUse> Nvml::MeasureUse(size_t gpu) const {
   Utilization percent{};
   Memory memory{.version = sizeof(Memory) | (2U << 24)};
   if (Call("nvmlDeviceGetUtilizationRates", gpus_[gpu].handle, &percent) != kSuccess) return {};
-  // The first version counts what the driver reserves as used.
   Call("nvmlDeviceGetMemoryInfo_v2", gpus_[gpu].handle, &memory);
   v1::GpuUse use;
   use.set_busy(static_cast<float>(percent.gpu) / 100);

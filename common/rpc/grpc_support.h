@@ -19,10 +19,9 @@ inline constexpr char kAuthorizationKey[] = "authorization";
 inline constexpr char kBearerPrefix[] = "Bearer ";
 
 // gRPC would size its windows by a ping after every burst, which doubles the packets of a start.
-inline constexpr std::array<std::pair<const char*, int>, 4> kChannelSettings = {{
+inline constexpr std::array<std::pair<const char*, int>, 3> kChannelSettings = {{
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
-    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 << 20},
-    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20},
     {GRPC_ARG_ENABLE_CHANNELZ, 0},
 }};
 

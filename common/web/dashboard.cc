@@ -42,7 +42,9 @@ Dashboard::Dashboard(EventLoop& loop, Endpoint controller, std::string ca_pem)
     : loop_(loop), controller_(std::move(controller)), ca_pem_(std::move(ca_pem)) {}
 
 void Dashboard::Handle(const HttpRequest& request, const HttpServer::Respond& respond) {
-  const auto pass_any = [&](auto... methods) { return (Pass(methods, request, respond) || ...); };
+  const auto pass_any = [&](auto... methods) {
+    return (this->Pass(methods, request, respond) || ...);
+  };
   if (!std::apply(pass_any, rpc::kViewMethods)) respond(ServeAsset(request.path));
 }
 

@@ -98,7 +98,7 @@ v1::JobUse UseHistory::Describe(
   MarkOdd(job);
   for (const uint32_t rank : std::set(history_ranks.begin(), history_ranks.end())) {
     const auto series = by_rank_.find(rank);
-    if (series == by_rank_.end() || job.histories_size() == kMostHistories) continue;
+    if (series == by_rank_.end() || std::cmp_equal(job.histories_size(), kMostHistories)) continue;
     v1::RankHistory& history = *job.add_histories();
     history.set_rank(rank);
     for (const Sample& sample : series->second.samples) {

@@ -41,7 +41,9 @@ absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) 
   const absl::Cleanup remove = [&] { RemoveTree(scratch).IgnoreError(); };
   ASSIGN_OR_RETURN(const ProgramResult check, Git(folder, {"check-ignore", "--quiet", "."}));
   // Outside a repository, or in one that ignores the whole folder, only its own rules count.
-  if (check.status != 1 && !(check.status == 0 && PathExists(folder + "/.git"))) {
+  const bool in_repository =
+      check.status == 1 || (check.status == 0 && PathExists(folder + "/.git"));
+  if (!in_repository) {
     RETURN_IF_ERROR(Git("/", {"init", "--quiet", "--bare", scratch}).status());
     arguments.insert(arguments.begin(), {"--git-dir=" + scratch, "--work-tree=."});
   }

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import grpc
 import yaml
-from proto import api_pb2, api_pb2_grpc, job_pb2
+
+from proto import api_pb2, api_pb2_grpc, job_pb2  # type: ignore[attr-defined]
 
 
 def connect() -> api_pb2_grpc.ControlStub:
@@ -49,7 +50,7 @@ def main(command: str) -> int:
         for reply in control.ReadLogs(logs):
             sys.stdout.buffer.writelines(chunk.data for chunk in reply.chunks)
             sys.stdout.flush()
-    *_, status = status, *watch
+    status = [status, *watch][-1]
     print(job_pb2.JobStatus.State.Name(status.state), status.cause.message, file=sys.stderr)
     return int(status.exit_code)
 

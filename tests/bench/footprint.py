@@ -3,8 +3,9 @@
 import contextlib
 import time
 
-from harness.cluster import Cluster
 from measuring import IdleWorkers, cpu_seconds, print_table, pss_mib
+
+from harness.cluster import Cluster
 
 SECONDS = 60
 
@@ -20,5 +21,5 @@ def run(folder, _network):
         before = cpu_seconds(*pids)
         time.sleep(SECONDS)
         share = (cpu_seconds(*pids) - before) / SECONDS
-        row = [f"{pss_mib(*pids):.1f} MiB", f"{share:.3%} of a core"]
-    print_table(["Memory (PSS)", f"CPU time, over {SECONDS} s"], [row])
+        row = [f"{pss_mib(*pids):.1f} MiB", f"{pss_mib(*pids, field='Pss_Anon'):.1f} MiB", f"{share:.3%} of a core"]
+    print_table(["Memory (PSS)", "Not the programs' files", f"CPU time, over {SECONDS} s"], [row])

@@ -4,8 +4,9 @@ import contextlib
 import statistics
 import subprocess
 
-from harness.cluster import Cluster
 from measuring import PROGRAMS, WORKER, print_table, spread, timed
+
+from harness.cluster import Cluster
 
 RUNS = 15
 

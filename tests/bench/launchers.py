@@ -2,9 +2,10 @@
 
 import json
 
+from measuring import PROGRAMS, WORKER
+
 from harness.frameworks import TORCH
 from harness.ports import free_port
-from measuring import PROGRAMS, WORKER
 
 RANKS_PER_HOST = 8
 

@@ -14,6 +14,7 @@ import page
 import peers
 import plot
 import scale
+
 from harness.network import Network
 
 BENCHMARKS = {

@@ -48,9 +48,9 @@ def cpu_seconds(*pids):
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
-def pss_mib(*pids):
+def pss_mib(*pids, field="Pss"):
     rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids]
-    return sum(int(re.search(r"^Pss:\s+(\d+)", text, re.M)[1]) for text in rollups) / 1024
+    return sum(int(re.search(rf"^{field}:\s+(\d+)", text, re.M)[1]) for text in rollups) / 1024
 
 
 def timed(action):

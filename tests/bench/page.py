@@ -3,10 +3,11 @@
 import contextlib
 import time
 
-from harness.cluster import Cluster
-from harness.web import chromium
 from measuring import print_table
 from scale import Load
+
+from harness.cluster import Cluster
+from harness.web import chromium
 
 SECONDS = 20
 WATCH = """window.stalls = [0]

@@ -7,10 +7,11 @@ import re
 import subprocess
 import time
 
+from launchers import Launchers
+from measuring import WORKER, IdleWorkers, print_table, save, spread, within
+
 from harness.cluster import Cluster
 from harness.site import Site
-from launchers import Launchers
-from measuring import WORKER, IdleWorkers, within, print_table, save, spread
 
 HOSTS = ["a", "b", "c", "d"]
 FLOOD_LINES = 50_000

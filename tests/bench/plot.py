@@ -3,9 +3,9 @@
 import statistics
 
 import matplotlib.pyplot as plt
+from measuring import load
 
 from harness.ctl import ROOT
-from measuring import load
 
 PANELS = [
     ("start", "Start, ms", 1e3),

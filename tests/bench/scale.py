@@ -8,10 +8,11 @@ import statistics
 import subprocess
 import time
 
+from measuring import PROGRAMS, IdleWorkers, cpu_seconds, print_table, save, spread
+
 from harness import processes
 from harness.cluster import Cluster
 from harness.waiting import wait_for
-from measuring import PROGRAMS, IdleWorkers, cpu_seconds, print_table, save, spread
 
 RUNS = 5
 
@@ -46,7 +47,7 @@ def wait_until_calm(pid):
     def calm():
         before = cpu_seconds(pid)
         time.sleep(0.5)
-        return cpu_seconds(pid) - before < 0.125
+        return cpu_seconds(pid) - before < 0.2
 
     wait_for(calm)
 

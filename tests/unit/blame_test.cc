@@ -187,17 +187,17 @@ TEST(DiagnoseTest, ALineFromAnHourAgoIsNoEvidence) {
 }
 
 TEST(BlameTest, OutputThatIsReadInTheMiddleOfATracebackIsNoPartOfIt) {
-  const std::vector<std::string> writes = {"Exception in thread ",
-                                           "prefetch:\n",
-                                           "Traceback (most recent call last):\n",
-                                           "[rank2]:   File \"train.py\", line 2, in load\n",
-                                           "KeyError: 7\n\nDuring handling of the above exception, "
-                                           "another exception occurred:\n",
-                                           "\n",
-                                           "Traceback (most recent call last):\n",
-                                           "  File \"train.py\", line 4, in load\n",
-                                           "OSError",
-                                           ": no shard\n"};
+  const std::vector<std::string> writes = {
+      "Exception in thread ",
+      "prefetch:\n",
+      "Traceback (most recent call last):\n",
+      "[rank2]:   File \"train.py\", line 2, in load\n",
+      "KeyError: 7\n\nDuring handling of the above exception, and so on:\n",
+      "\n",
+      "Traceback (most recent call last):\n",
+      "  File \"train.py\", line 4, in load\n",
+      "OSError",
+      ": no shard\n"};
   const std::string whole = Condense(absl::StrJoin(writes, ""));
   for (const std::string& interrupted : writes) {
     Tail tail;

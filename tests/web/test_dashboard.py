@@ -10,6 +10,7 @@ from harness.waiting import LIMIT, WAIT_FOR_GO
 from harness.web import Web, chromium
 
 expect.set_options(timeout=1000 * LIMIT)
+UNAVAILABLE = 8 * "\N{MULTIPLICATION SIGN}"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 TRAIN = """import os, time
@@ -81,11 +82,11 @@ def test_the_cluster_is_shown_live(make_cluster, visit):
     expect(page.locator("h1")).to_have_text("4 hosts, 6 of 32 GPUs free, 1 drained, 1 lost")
     expect(page.locator(".host")).to_have_text(
         [
-            f"cis drained by root: {MARKUP}××××××××",
-            "dhas stopped answering××××××××",
+            f"cis drained by root: {MARKUP}{UNAVAILABLE}",
+            f"dhas stopped answering{UNAVAILABLE}",
             "a11111111",
             "b22······",
-        ]  # noqa: RUF001
+        ]
     )
     expect(part(page, "Running")).to_contain_text(MARKUP)
     expect(part(page, "Queue")).to_contain_text("waiting for 8 GPUs on a (in use by job 1)")

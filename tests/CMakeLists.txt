@@ -7,6 +7,9 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
 target_compile_options(fake_nvml PRIVATE -fno-sanitize=all)
 target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
 
+# muster-keeper is linked statically, so libfaketime cannot reach it.
+muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper)
+
 muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame ctl_parts keeper)
 muster_library(fuzz_entry SOURCES fuzz/entry.cc USES fuzz_targets)
 if(MUSTER_SANITIZE MATCHES fuzzer)

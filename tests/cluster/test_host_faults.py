@@ -166,7 +166,7 @@ def set_clock_ahead(daemon):
     daemon.command[daemon.command.index(name)] = shutil.copy(name, programs)
     settings = " ".join(f"{name}={value}" for name, value in daemon.env.items())
     keeper = programs / "muster-keeper"
-    keeper.write_text(f'#!/bin/sh\n{settings} exec {PROGRAMS}/muster-keeper "$@"\n')
+    keeper.write_text(f'#!/bin/sh\n{settings} exec {PROGRAMS}/preloadable_keeper "$@"\n')
     keeper.chmod(0o755)
     daemon.restart()
 

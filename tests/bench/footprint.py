@@ -21,5 +21,9 @@ def run(folder, _network):
         before = cpu_seconds(*pids)
         time.sleep(SECONDS)
         share = (cpu_seconds(*pids) - before) / SECONDS
-        row = [f"{pss_mib(*pids):.1f} MiB", f"{pss_mib(*pids, field='Pss_Anon'):.1f} MiB", f"{share:.3%} of a core"]
+        row = [
+            f"{pss_mib(*pids):.1f} MiB",
+            f"{pss_mib(*pids, field='Pss_Anon'):.1f} MiB",
+            f"{share:.3%} of a core",
+        ]
     print_table(["Memory (PSS)", "Not the programs' files", f"CPU time, over {SECONDS} s"], [row])

@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import subprocess
 
+from harness.waiting import wait_for
 from measuring import PROGRAMS, WORKER, print_table, spread, timed
 
 from harness.cluster import Cluster
@@ -60,6 +61,8 @@ def run_logs(folder, _network):
         for size in (10 << 20, 10 << 30):
             jobs.append(ctl.submit([WORKER, "flood", size // 400], ranks_per_host=4))
             ctl("wait", jobs[-1])
+            # A job does not wait for so long a backlog. The spool goes once it is all stored.
+            wait_for(lambda: not any(cluster.agents["a"].state.glob("attempts/*")), limit=1200)
         title = "`ctl logs --rank 2 --tail 100`"
         times = [{title: []}, {title: []}]
         for _ in range(RUNS):

@@ -4,10 +4,10 @@ import contextlib
 import statistics
 import subprocess
 
-from harness.waiting import wait_for
 from measuring import PROGRAMS, WORKER, print_table, spread, timed
 
 from harness.cluster import Cluster
+from harness.waiting import wait_for
 
 RUNS = 15
 

@@ -79,9 +79,12 @@ Metrics::Metrics(Coordinator& coordinator, const UseService& use, const LogCount
 void Metrics::OnJobChanged(const v1::JobRecord& job) {
   if (job.spec().unlisted()) return;
   Counted& counted = counted_[job.id()];
-  if (job.state() == v1::JobStatus::RUNNING && counted.started < job.attempts_size()) {
-    counted.started = job.attempts_size();
-    start_.Add(coordinator_.Now() - FromProto(job.attempts().rbegin()->place_time()));
+  // Ranks that fail at once may never be seen running.
+  const int past_preparing =
+      job.attempts_size() - (job.state() == v1::JobStatus::PREPARING ? 1 : 0);
+  for (; counted.started < past_preparing; ++counted.started) {
+    const v1::AttemptRecord& attempt = job.attempts(counted.started);
+    if (attempt.has_start_time()) start_.Add(coordinator_.Now() - FromProto(attempt.place_time()));
   }
   for (; counted.ended < job.attempts_size(); ++counted.ended) {
     const v1::AttemptRecord& attempt = job.attempts(counted.ended);

@@ -59,7 +59,7 @@ def test_the_time_limits_warning_reaches_the_ranks_as_their_stop_signal(site):
         "trap 'echo saved; exit' USR1; while sleep 0.05; do :; done", stop_signal="SIGUSR1", gpus=1
     )
     # Slurm looks at time limits twice a minute, and warns up to half a minute early.
-    job = sbatch(site, "--gpus-per-node=4 --time=2 --signal=B:TERM@80")
+    job = sbatch(site, "--gpus-per-node=4 --time=2 --signal=B:TERM@70")
     status, output = outcome(site, job)
     assert (status, output.count("] saved\n")) == (130, 2), output
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
@@ -68,7 +69,7 @@ def photograph(page, name):
 
 @pytest.mark.isolated
 def test_the_cluster_is_shown_live(make_cluster, visit):
-    cluster = make_cluster(flags=["--host-timeout", "3s"]).add_hosts("a", "b", "c", "d", gpus=8)
+    cluster = make_cluster(flags=["--host-timeout", "6s"]).add_hosts("a", "b", "c", "d", gpus=8)
     ctl = cluster.ctl
     page = visit(ctl)
     expect(page.locator("h1")).to_have_text("4 hosts, 32 of 32 GPUs free")
@@ -78,7 +79,7 @@ def test_the_cluster_is_shown_live(make_cluster, visit):
     ctl.submit(WAIT_FOR_GO, name=MARKUP, hosts="b", gpus=2, ranks_per_host=1)
     ctl.submit("true", name="finetune", hosts="a")
     ctl("drain", "c", "--reason", MARKUP)
-    cluster.agents["d"].send(19)
+    cluster.agents["d"].send(signal.SIGSTOP)
     expect(page.locator("h1")).to_have_text("4 hosts, 6 of 32 GPUs free, 1 drained, 1 lost")
     expect(page.locator(".host")).to_have_text(
         [

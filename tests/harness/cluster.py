@@ -4,6 +4,7 @@ import pwd
 import re
 import shutil
 import signal
+import sqlite3
 import uuid
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from harness import processes, sanitizers
 from harness.ctl import PROGRAMS, Ctl
 from harness.daemon import Daemon
 from harness.ports import free_port
-from harness.waiting import wait_for
+from harness.waiting import LIMIT, wait_for
 
 
 class Cluster:
@@ -57,11 +58,12 @@ class Cluster:
         for name in names:
             machine = self.network and (self.network.machines.get(name) or self.network.add(name))
             devices = [] if gpus is None else ["--devices", ",".join(map(str, range(gpus)))]
-            self.agent(name, "--allow-root", *devices, *flags, machine=machine, env=env).start(
-                False
-            )
+            agent = self.agent(name, "--allow-root", *devices, *flags, machine=machine, env=env)
+            agent.start(wait=False)
         for name in names:
             self.agents[name].wait_until_ready()
+        # A controller that is killed a moment sooner comes back without them.
+        wait_for(lambda: set(names) <= self._stored_hosts())
         return self
 
     def ctl_of(self, user, *flags):
@@ -106,6 +108,11 @@ class Cluster:
         for daemon in daemons:
             print(f"--- {daemon.state.name}\n{daemon.log[-3000:]}")
             sanitizers.check(daemon.log)
+
+    def _stored_hosts(self):
+        path = f"file:{self.controller.state}/muster.db?mode=ro"
+        with contextlib.closing(sqlite3.connect(path, uri=True, timeout=LIMIT)) as database:
+            return {name for (name,) in database.execute("SELECT key FROM hosts")}
 
     def _daemon(self, program, state, flags, ready, machine, env=None, as_root=False):
         command = [str(word) for word in [self.programs / program, "--state-dir", state, *flags]]

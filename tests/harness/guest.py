@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness import sanitizers
 from harness.ctl import SYSTEM_PATH
 from harness.waiting import wait_for
 
@@ -27,6 +28,8 @@ class Guest:
     def __init__(self, cluster, name, memory, before=""):
         if not shutil.which("linux.uml"):
             pytest.skip("needs Debian's user-mode-linux")
+        if sanitizers.ENABLED:
+            pytest.skip("a sanitized agent does not start under user-mode Linux")
         hub = cluster.network.hub
         hub.shell("ip tuntap add tap0 mode tap; ip link set tap0 master bridge0 up")
         agent = (

@@ -6,25 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "agent/controller_link.h"
 #include "agent/devices/discovery.h"
 #include "agent/devices/gpu_events.h"
 #include "agent/devices/gpu_monitor.h"
-#include "agent/disk_monitor.h"
-#include "agent/keeper_process.h"
-#include "agent/local_machine.h"
-#include "agent/log_shipper.h"
+#include "agent/link/controller_link.h"
+#include "agent/link/log_shipper.h"
+#include "agent/machine/disk_monitor.h"
+#include "agent/machine/keeper_process.h"
+#include "agent/machine/local_machine.h"
 #include "agent/settings.h"
-#include "common/account.h"
-#include "common/client_config.h"
-#include "common/daemon.h"
-#include "common/files.h"
-#include "common/logging.h"
-#include "common/procfs.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "common/version.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/base/version.h"
+#include "common/os/account.h"
+#include "common/os/daemon.h"
+#include "common/os/files.h"
+#include "common/os/procfs.h"
+#include "common/trust/client_config.h"
 
 namespace muster {
 namespace {
@@ -87,6 +87,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   *health_check.mutable_timeout() = ToProto(settings.health_timeout);
   EventLoop machine_loop;
   std::optional<ControllerLink> link;
+  const auto send = [&](const v1::AgentMessage& message) {
+    link_loop.Post([&, message] { link->Send(message); });
+  };
   std::optional<GpuMonitor> gpu_monitor;
   LocalMachine machine(machine_loop,
                        {.folder = folder + "/attempts",
@@ -100,7 +103,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                         .health_check = health_check},
                        access, shipper, [&](v1::AgentMessage message) {
                          if (message.has_use()) gpu_monitor->AddUse(*message.mutable_use());
-                         link_loop.Post([&, message] { link->Send(message); });
+                         send(message);
                        });
   const auto gather_reports = [&](const ControllerLink::TakeReports& take) {
     machine_loop.Post([&, take] {
@@ -119,11 +122,12 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
           .on_lost = [&] { shipper.OnControllerLost(); },
           .on_clock_offset = [&](absl::Duration offset) { shipper.SetClockOffset(offset); }});
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
-  gpu_monitor.emplace(machine_loop, nvml, info, machine.attempts(), machine);
+  gpu_monitor.emplace(
+      machine_loop, nvml, info,
+      GpuMonitor::Handlers{.gpus_of_jobs = [&] { return machine.attempts().GpusInUse(); },
+                           .tell_controller = send});
   const DiskMonitor disk_monitor(machine_loop, folder, machine);
-  WatchGpuEvents(nvml, info, [&](const v1::AgentMessage& message) {
-    link_loop.Post([&, message] { link->Send(message); });
-  });
+  WatchGpuEvents(nvml, info, send);
   machine_loop.RunInBackground();
   link->Dial();
   // Not waiting for the controller, or the host's boot would.
@@ -134,8 +138,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
 
 int ListDevices() {
   const v1::HostInfo info = DiscoverDevices(Nvml::Load(), "", CurrentEnvironment());
-  for (const v1::Device& device : info.devices())
+  for (const v1::Device& device : info.devices()) {
     std::cout << device.id() << ' ' << device.model() << '\n';
+  }
   if (!info.device_trouble().empty()) std::cerr << info.device_trouble() << '\n';
   return info.device_trouble().empty() ? 0 : 1;
 }

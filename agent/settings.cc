@@ -1,11 +1,11 @@
 #include "agent/settings.h"
 
-#include "common/account.h"
-#include "common/flags.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/input/flags.h"
+#include "common/job/job_spec.h"
+#include "common/os/account.h"
 
 namespace muster {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "absl/time/time.h"
 
-#include "common/address.h"
+#include "common/base/address.h"
 
 namespace muster {
 

@@ -24,7 +24,7 @@ if(MUSTER_SANITIZE STREQUAL thread)
   target_link_libraries(sanitizer_settings INTERFACE tsan_wrappers $<TARGET_OBJECTS:tsan_wrappers>)
 endif()
 
-add_library(older_glibc OBJECT EXCLUDE_FROM_ALL common/older_glibc.cc)
+add_library(older_glibc OBJECT EXCLUDE_FROM_ALL common/linking/older_glibc.cc)
 target_link_options(older_glibc INTERFACE
   -Wl,--wrap=arc4random,--wrap=arc4random_buf,--wrap=_dl_find_object)
 
@@ -40,15 +40,20 @@ if(MUSTER_PRECOMPILE)
 endif()
 
 function(muster_configure target)
-  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
-  target_sources(${target} PRIVATE ${arg_SOURCES})
+  cmake_parse_arguments(arg "" "FOLDER" "SOURCES;USES" ${ARGN})
+  if(arg_FOLDER)
+    file(GLOB found CONFIGURE_DEPENDS ${arg_FOLDER}/*.cc)
+    list(FILTER found EXCLUDE REGEX "/main\\.cc$")
+  endif()
+  target_sources(${target} PRIVATE ${arg_SOURCES} ${found})
   target_link_libraries(${target} PUBLIC ${arg_USES})
   if(MUSTER_PRECOMPILE)
     target_precompile_headers(${target} REUSE_FROM precompiled)
   endif()
 endfunction()
 
-# muster_library(NAME SOURCES file... USES target...), and the same for a program.
+# muster_library(NAME [FOLDER folder] [SOURCES file...] USES target...), and the same for a program.
+# A folder stands for all its sources but main.cc.
 function(muster_library name)
   add_library(${name} STATIC)
   muster_configure(${name} ${ARGN})

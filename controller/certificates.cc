@@ -9,10 +9,10 @@
 #include "openssl/pem.h"
 #include "openssl/x509v3.h"
 
-#include "common/files.h"
-#include "common/random.h"
-#include "common/status.h"
-#include "common/token.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/os/files.h"
+#include "common/trust/token.h"
 
 namespace muster {
 namespace {

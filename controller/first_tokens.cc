@@ -1,8 +1,8 @@
 #include "controller/first_tokens.h"
 
-#include "common/account.h"
-#include "common/files.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

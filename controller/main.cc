@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "common/daemon.h"
-#include "common/fd.h"
-#include "common/files.h"
-#include "common/logging.h"
-#include "common/status.h"
-#include "common/version.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/base/version.h"
+#include "common/os/daemon.h"
+#include "common/os/fd.h"
+#include "common/os/files.h"
 #include "controller/backup.h"
 #include "controller/certificates.h"
 #include "controller/first_tokens.h"
@@ -45,7 +45,7 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   for (const v1::CredentialRecord& record : tokens.ToRecords()) credentials.Add(record);
   const Gate gate(server, credentials);
   Journal journal(loop, std::move(database));
-  Coordinator coordinator(loop, journal, settings, std::move(stored));
+  Coordinator coordinator(loop, journal, settings.cluster, std::move(stored));
   AgentService agent_service(gate, loop, coordinator, credentials);
   JobService job_service(gate, loop, coordinator);
   StackService stack_service(gate, loop, coordinator);

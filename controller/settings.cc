@@ -1,17 +1,12 @@
 #include "controller/settings.h"
 
-#include "common/flags.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/input/flags.h"
 
 namespace muster {
 namespace {
-
-absl::StatusOr<Endpoint> ParseListen(uint16_t default_port, const std::string& text) {
-  const bool port_alone = text.starts_with(':') && !text.starts_with("::");
-  return ParseEndpoint(port_alone ? "[::]" + text : text, default_port);
-}
 
 absl::StatusOr<uint64_t> ParseLogLimit(const std::string& text) {
   absl::StatusOr<uint64_t> bytes = ParseSize(text);
@@ -34,7 +29,8 @@ void AddRetentionFlags(Flags& flags, RetentionSettings& retention) {
 
 void AddWebFlags(Flags& flags, WebSettings& web) {
   flags.Add("--web", "ADDRESS:PORT",
-            Into(web.listen, std::bind_front(ParseListen, kDefaultWebPort)),
+            Into(web.listen,
+                 [](const std::string& text) { return ParseListenAddress(text, kDefaultWebPort); }),
             "Where to serve the dashboard and the metrics (default: 127.0.0.1:7471)");
   flags.Add("--web-cert", "FILE", Into(web.files.certificate),
             "A certificate in PEM, to serve them by HTTPS and on every address");
@@ -44,7 +40,7 @@ void AddWebFlags(Flags& flags, WebSettings& web) {
       return Invalid("--web-cert and --web-key go together");
     }
     if (!web.listen || !web.files.key.empty()) return absl::OkStatus();
-    if (IsLoopback(web.listen->host) && !IsWildcard(web.listen->host)) return absl::OkStatus();
+    if (IsOnlyLoopback(web.listen->host)) return absl::OkStatus();
     return Invalid(
         "--web beyond loopback needs --web-cert and --web-key; 'ctl dashboard' needs neither");
   });
@@ -58,11 +54,14 @@ std::optional<int> ParseControllerFlags(const std::vector<std::string>& argument
   flags.Add("--state-dir", "DIR", Into(settings.state_folder),
             "Where to keep jobs, logs and keys (required)");
   flags.Add("--listen", "ADDRESS:PORT",
-            Into(settings.listen, std::bind_front(ParseListen, kDefaultControllerPort)),
+            Into(settings.listen,
+                 [](const std::string& text) {
+                   return ParseListenAddress(text, kDefaultControllerPort);
+                 }),
             "Where agents and ctl connect, such as 0.0.0.0:7470 (required)");
-  flags.Add("--host-timeout", "DURATION", Into(settings.host_timeout, ParsePeriod),
+  flags.Add("--host-timeout", "DURATION", Into(settings.cluster.host_timeout, ParsePeriod),
             "How long a host may be silent before its jobs end (default: 10s)");
-  flags.Add("--hang-warning", "DURATION", Into(settings.hang_warning, ParsePeriod),
+  flags.Add("--hang-warning", "DURATION", Into(settings.cluster.hang_warning, ParsePeriod),
             "How long all of a job's ranks may be silent before a warning (default: 10m)");
   AddRetentionFlags(flags, settings.retention);
   AddWebFlags(flags, settings.web);

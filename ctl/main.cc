@@ -1,6 +1,7 @@
 // ctl: submits, follows and controls jobs.
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <iostream>
@@ -9,13 +10,13 @@
 #include "absl/strings/str_format.h"
 #include "openssl/ssl.h"
 
-#include "common/exit_codes.h"
+#include "common/base/text.h"
+#include "common/base/tuning.h"
+#include "common/base/version.h"
+#include "common/job/exit_codes.h"
 #include "common/rpc/client.h"
-#include "common/text.h"
-#include "common/tuning.h"
-#include "common/version.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
@@ -24,25 +25,31 @@ struct Command {
   const char* name;
   const char* summary;
   ExitStatus (*run)(Flags&, const Arguments&);
+  // What people who know other tools may type instead, between spaces.
+  const char* known_as = "";
   bool exits_as_job = false;
 };
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"submit", "Queue a job, and print its id", SubmitCommand},
-    {"run", "Submit a job, stream its output, and exit as it did", RunCommand, true},
-    {"logs", "Show a job's output", LogsCommand},
-    {"status", "Show how a job stands, or why it ended", StatusCommand},
-    {"jobs", "List the active jobs and the latest ended ones", JobsCommand},
-    {"hosts", "List the hosts and their GPUs", HostsCommand},
-    {"wait", "Wait for a job to end, and exit as it did", WaitCommand, true},
-    {"cancel", "Stop a job, and return once its ranks are gone", CancelCommand},
+    {"submit", "Queue a job, and print its id", SubmitCommand, "sbatch launch create apply"},
+    {"run", "Submit a job, stream its output, and exit as it did", RunCommand, "srun exec", true},
+    {"logs", "Show a job's output", LogsCommand, "tail output attach"},
+    {"status", "Show how a job stands, or why it ended", StatusCommand,
+     "describe show inspect why"},
+    {"jobs", "List the active jobs and the latest ended ones", JobsCommand,
+     "ps ls list queue squeue"},
+    {"hosts", "List the hosts and their GPUs", HostsCommand, "nodes sinfo gpus"},
+    {"wait", "Wait for a job to end, and exit as it did", WaitCommand, "", true},
+    {"cancel", "Stop a job, and return once its ranks are gone", CancelCommand,
+     "kill stop scancel abort"},
     {"signal", "Send a signal to every rank of a job", SignalCommand},
     {"stacks", "Show where each rank of a running job is", StacksCommand},
-    {"dashboard", "Open the web page, signed in", DashboardCommand},
-    {"check", "Check the hosts, or a job's hosts and environment", CheckCommand},
-    {"drain", "Keep new jobs off hosts", DrainCommand},
-    {"undrain", "Let new jobs onto drained hosts", UndrainCommand},
-    {"up", "Start a cluster: here, over ssh, or in a Slurm allocation", UpCommand},
+    {"dashboard", "Open the web page, signed in", DashboardCommand, "ui web"},
+    {"check", "Check the hosts, or a job's hosts and environment", CheckCommand,
+     "doctor preflight"},
+    {"drain", "Keep new jobs off hosts", DrainCommand, "cordon"},
+    {"undrain", "Let new jobs onto drained hosts", UndrainCommand, "uncordon resume"},
+    {"up", "Start a cluster: here, over ssh, or in a Slurm allocation", UpCommand, "start init"},
     {"down", "Stop and remove a cluster that 'ctl up' started", DownCommand},
     {"remove", "Take a host that is gone off the list, and free its name", RemoveCommand},
     {"token", "Create, list or revoke users' tokens", TokenCommand},
@@ -101,12 +108,14 @@ int Main(Arguments arguments) {
     return 0;
   }
   if (name == kJoin.name) return Dispatch(kJoin, {arguments.begin() + 1, arguments.end()});
+  std::string meant = name;
   std::vector<std::string> names;
   for (const Command& command : kCommands) {
     if (name == command.name) return Dispatch(command, {arguments.begin() + 1, arguments.end()});
+    if (std::ranges::count(SplitList(command.known_as), name) > 0) meant = command.name;
     names.emplace_back(command.name);
   }
-  Say("ctl: unknown command ", Quoted(name), DidYouMean(name, names), "\nSee 'ctl --help'.");
+  Say("ctl: unknown command ", Quoted(name), DidYouMean(meant, names), "\nSee 'ctl --help'.");
   return kUsageExitCode;
 }
 

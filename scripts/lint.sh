@@ -37,6 +37,9 @@ for part in agent common controller ctl; do
     exit 1
   fi
 done
+# tsort fails on folders that include each other in a loop, and names them.
+grep -rE '^#include ".*/' agent common controller ctl |
+  sed -E 's|/[^/]*:#include "| |; s|/[^/]*$||' | tsort >/dev/null
 
 step "clang-tidy"
 cmake --preset lint >/dev/null

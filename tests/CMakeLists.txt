@@ -10,20 +10,18 @@ target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
 # muster-keeper is linked statically, so libfaketime cannot reach it.
 muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper)
 
-muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame ctl_parts keeper)
+muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame job_file keeper logs log_store)
 muster_library(fuzz_entry SOURCES fuzz/entry.cc USES fuzz_targets)
 if(MUSTER_SANITIZE MATCHES fuzzer)
   muster_program(fuzzer SOURCES $<TARGET_OBJECTS:fuzz_entry> USES fuzz_targets -fsanitize=fuzzer)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
-muster_program(unit_tests SOURCES ${sources}
-  USES agent controller ctl_parts fuzz_targets keeper GTest::gmock_main)
+muster_program(unit_tests FOLDER unit USES devices fuzz_targets machine monitoring GTest::gmock_main)
 target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE="${PROJECT_SOURCE_DIR}")
 # Optimising tests only makes them slower to build.
+get_target_property(sources unit_tests SOURCES)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
-file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
-muster_program(simulation SOURCES ${sources} USES attempts cluster)
+muster_program(simulation FOLDER simulation SOURCES simulation/main.cc USES attempts cluster input)
 
 add_subdirectory(bench EXCLUDE_FROM_ALL)

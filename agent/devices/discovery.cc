@@ -8,9 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
-#include "common/files.h"
-#include "common/plan_variables.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/job/plan_variables.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

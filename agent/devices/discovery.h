@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/devices/nvml.h"
-#include "common/environment.h"
+#include "common/os/environment.h"
 #include "proto/agent.pb.h"
 
 namespace muster {

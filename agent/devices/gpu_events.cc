@@ -5,8 +5,8 @@
 
 #include "absl/strings/numbers.h"
 
-#include "common/logging.h"
-#include "common/times.h"
+#include "common/base/logging.h"
+#include "common/base/times.h"
 
 namespace muster {
 namespace {

@@ -12,16 +12,15 @@ constexpr absl::Duration kInterval = absl::Seconds(2);
 }  // namespace
 
 GpuMonitor::GpuMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info,
-                       const Attempts& attempts, Machine& machine)
+                       Handlers handlers)
     : loop_(loop),
       nvml_(nvml),
       info_(info),
-      attempts_(attempts),
-      machine_(machine),
+      handlers_(std::move(handlers)),
       next_look_(loop, [this] { Look(); }) {
   if (nvml.gpus().empty()) return;
   driver_loop_.RunInBackground();
-  Report(FindBusy(attempts_.GpusInUse()), {});
+  Report(FindBusy(handlers_.gpus_of_jobs()), {});
 }
 
 std::set<std::string> GpuMonitor::FindBusy(const std::set<std::string>& skipped) const {
@@ -46,7 +45,7 @@ std::vector<v1::GpuUse> GpuMonitor::Measure(const std::set<std::string>& ids) co
 }
 
 void GpuMonitor::Look() {
-  driver_loop_.Post([this, skipped = attempts_.GpusInUse()] {
+  driver_loop_.Post([this, skipped = handlers_.gpus_of_jobs()] {
     loop_.Post([this, skipped, busy = FindBusy(skipped), uses = Measure(skipped)] {
       uses_ = uses;
       Report(busy, skipped);
@@ -58,7 +57,7 @@ void GpuMonitor::Report(std::set<std::string> busy, std::set<std::string> skippe
   next_look_.After(kInterval);
   // A job's processes are not told from others, so a GPU that had one at either end of the look
   // stays as it was.
-  skipped.merge(attempts_.GpusInUse());
+  skipped.merge(handlers_.gpus_of_jobs());
   for (const std::string& id : skipped) {
     busy.erase(id);
     if (reported_.contains(id)) busy.insert(id);
@@ -67,7 +66,7 @@ void GpuMonitor::Report(std::set<std::string> busy, std::set<std::string> skippe
   reported_ = std::move(busy);
   v1::AgentMessage message;
   message.mutable_busy()->mutable_ids()->Assign(reported_.begin(), reported_.end());
-  machine_.TellController(message);
+  handlers_.tell_controller(message);
 }
 
 }  // namespace muster

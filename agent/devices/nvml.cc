@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace muster {
 namespace {

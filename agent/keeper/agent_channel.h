@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "agent/keeper/message_socket.h"
-#include "common/event_loop.h"
-#include "common/fd.h"
+#include "common/os/event_loop.h"
+#include "common/os/fd.h"
 #include "proto/agent.pb.h"
 #include "proto/report.pb.h"
 

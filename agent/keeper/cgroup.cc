@@ -7,9 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
-#include "common/fd.h"
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/os/fd.h"
+#include "common/os/files.h"
+#include "common/os/procfs.h"
 
 namespace muster {
 namespace {
@@ -48,12 +49,6 @@ void Cgroup::Kill() const {
   if (!path_.empty()) WriteControl(File("cgroup.kill"), "1");
 }
 
-std::vector<pid_t> Cgroup::Processes() const {
-  std::vector<pid_t> pids;
-  for (const std::string& line : SplitList(ReadFile(processes_file()).value_or(""))) {
-    if (pid_t pid = 0; absl::SimpleAtoi(line, &pid)) pids.push_back(pid);
-  }
-  return pids;
-}
+std::vector<pid_t> Cgroup::Processes() const { return ReadProcessList(processes_file()); }
 
 }  // namespace muster

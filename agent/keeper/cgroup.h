@@ -1,7 +1,7 @@
 // The cgroup of an attempt's processes, where its keeper has a delegated one to divide:
 //
-//   muster-job12-ATTEMPT.scope/keeper
-//   muster-job12-ATTEMPT.scope/ranks
+//   muster-job12-RANDOM.scope/keeper
+//   muster-job12-RANDOM.scope/ranks
 #pragma once
 
 #include <sys/types.h>

@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "agent/keeper/tail.h"
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/json.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

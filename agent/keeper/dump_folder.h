@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "common/environment.h"
-#include "common/fd.h"
+#include "common/os/environment.h"
+#include "common/os/fd.h"
 
 namespace muster {
 

@@ -6,11 +6,11 @@
 
 #include "absl/strings/ascii.h"
 
-#include "common/exit_codes.h"
-#include "common/files.h"
-#include "common/json.h"
-#include "common/pidfd.h"
-#include "common/procfs.h"
+#include "common/base/json.h"
+#include "common/job/exit_codes.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
+#include "common/os/procfs.h"
 
 namespace muster {
 namespace {
@@ -56,8 +56,9 @@ void AddFrames(const std::string& json, pid_t worker, int most, v1::RankView& vi
 }
 
 std::string WhyNoFrames(int code, const Fd& errors) {
-  if (code == kNotFoundExitCode)
+  if (code == kNotFoundExitCode) {
     return "'pip install py-spy' in the job's environment would show them";
+  }
   const absl::StatusOr<std::string> said = ReadAt(errors.get(), 0, 200);
   return "py-spy said: " + (said.ok() ? said->substr(0, said->find('\n')) : "");
 }

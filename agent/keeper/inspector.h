@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "agent/keeper/spawn.h"
-#include "common/event_loop.h"
-#include "common/fd.h"
+#include "common/os/event_loop.h"
+#include "common/os/fd.h"
 #include "proto/report.pb.h"
 
 namespace muster {

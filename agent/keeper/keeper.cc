@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "agent/keeper/process_tree.h"
-#include "common/signals.h"
-#include "common/status.h"
-#include "common/times.h"
+#include "common/base/status.h"
+#include "common/base/times.h"
+#include "common/os/signals.h"
 
 namespace muster {
 namespace {

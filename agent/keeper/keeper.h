@@ -24,7 +24,7 @@
 #include "agent/keeper/spool_writer.h"
 #include "agent/keeper/teardown.h"
 #include "agent/keeper/use_meter.h"
-#include "common/event_loop.h"
+#include "common/os/event_loop.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {

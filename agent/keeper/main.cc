@@ -9,10 +9,10 @@
 
 #include "agent/keeper/keeper.h"
 #include "agent/keeper/unpack.h"
-#include "common/process_lock.h"
-#include "common/status.h"
-#include "common/tuning.h"
-#include "common/version.h"
+#include "common/base/status.h"
+#include "common/base/tuning.h"
+#include "common/base/version.h"
+#include "common/os/process_lock.h"
 
 namespace muster {
 namespace {
@@ -52,8 +52,9 @@ int main(int argc, char** argv) {
     return muster::Report(muster::Unpack(STDIN_FILENO, argv[2]), "cannot unpack the upload");
   }
   const std::string argument = argc == 2 ? argv[1] : "";
-  if (argument == "--version")
+  if (argument == "--version") {
     return std::printf("muster-keeper %s\n", muster::Version()) < 0 ? 1 : 0;
+  }
   if (!argument.starts_with('/')) {
     std::puts("muster-keeper runs one job's processes on one host. Only muster-agent starts it.");
     return argument == "--help" ? 0 : 2;

@@ -6,8 +6,8 @@
 
 #include "google/protobuf/message_lite.h"
 
-#include "common/event_loop.h"
-#include "common/fd.h"
+#include "common/os/event_loop.h"
+#include "common/os/fd.h"
 
 namespace muster {
 

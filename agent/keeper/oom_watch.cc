@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

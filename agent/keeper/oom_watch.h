@@ -12,9 +12,9 @@
 #include <string>
 
 #include "agent/keeper/cgroup.h"
-#include "common/event_loop.h"
-#include "common/fd.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/os/event_loop.h"
+#include "common/os/fd.h"
 #include "proto/report.pb.h"
 
 namespace muster {

@@ -10,9 +10,9 @@
 
 #include "agent/keeper/spool_writer.h"
 #include "agent/keeper/tail.h"
-#include "common/event_loop.h"
-#include "common/fd.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/os/event_loop.h"
+#include "common/os/fd.h"
 #include "proto/report.pb.h"
 
 namespace muster {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/ascii.h"
 
-#include "common/signals.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/os/signals.h"
 
 namespace muster {
 
@@ -130,13 +130,9 @@ std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int co
                                 absl::StrCat(name, " ", DescribeExit(code, signal))));
   }
   if (!is_step || !plan_.steps(step_).inherited()) return std::nullopt;
-  absl::StatusOr<Inheritance> legacy = ReadLegacy(ended);
-  if (!legacy.ok()) {
-    return MakeFault(v1::Fault::PREPARE, absl::StrCat(name, " ", legacy.status().message()));
-  }
-  legacy->cgroup = inheritance_.cgroup;
-  inheritance_ = *std::move(legacy);
-  return std::nullopt;
+  const absl::Status taken = TakeLegacy(ended, inheritance_);
+  if (taken.ok()) return std::nullopt;
+  return MakeFault(v1::Fault::PREPARE, absl::StrCat(name, " ", taken.message()));
 }
 
 v1::Fault Preparation::WithOutput(v1::Fault fault) {

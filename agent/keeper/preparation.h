@@ -7,7 +7,7 @@
 
 #include "agent/keeper/output.h"
 #include "agent/keeper/step.h"
-#include "common/event_loop.h"
+#include "common/os/event_loop.h"
 
 namespace muster {
 

@@ -13,18 +13,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-#include "common/files.h"
-#include "common/pidfd.h"
-#include "common/procfs.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
+#include "common/os/procfs.h"
 
 namespace muster {
 namespace {
 
 void AddChildren(const std::string& thread, std::vector<pid_t>& children) {
-  const std::string list = ReadFile(thread + "/children").value_or("");
-  for (const absl::string_view word : absl::StrSplit(list, ' ')) {
-    if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) children.push_back(pid);
-  }
+  std::ranges::copy(ReadProcessList(thread + "/children"), std::back_inserter(children));
 }
 
 std::vector<pid_t> ChildrenOf(pid_t parent) {

@@ -16,8 +16,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
-#include "common/exit_codes.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/job/exit_codes.h"
 
 namespace muster {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/environment.h"
+#include "common/os/environment.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

@@ -11,8 +11,8 @@
 #include "absl/synchronization/mutex.h"
 
 #include "agent/keeper/attempt_folder.h"
-#include "common/fd.h"
-#include "common/log_record.h"
+#include "common/job/log_record.h"
+#include "common/os/fd.h"
 
 namespace muster {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace muster {
 namespace {
@@ -86,7 +86,7 @@ absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int o
   return RunningStep{.pid = pid};
 }
 
-absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step) {
+absl::Status TakeLegacy(const RunningStep& step, Inheritance& inheritance) {
   ASSIGN_OR_RETURN(const uint64_t size, FileSize(step.legacy.get()));
   if (size > kMaxLegacyBytes) return Invalid("left an environment larger than 8 MiB");
   ASSIGN_OR_RETURN(const std::string text, ReadAt(step.legacy.get(), 0, size));
@@ -94,12 +94,12 @@ absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step) {
   if (parts.size() < 4 || parts[3].empty()) {
     return Invalid("left no environment for the ranks to inherit; it must not use exec");
   }
-  Inheritance inheritance{.env = ParseEnvironment(parts[3]),
-                          .folder = std::string(parts[0]),
-                          .umask = std::strtoul(std::string(parts[1]).c_str(), nullptr, 8),
-                          .limits = ParseLimits(parts[2])};
+  inheritance.folder = std::string(parts[0]);
+  inheritance.umask = std::strtoul(std::string(parts[1]).c_str(), nullptr, 8);
+  inheritance.limits = ParseLimits(parts[2]);
+  inheritance.env = ParseEnvironment(parts[3]);
   for (const char* shells_own : {"_", "OLDPWD", "SHLVL"}) inheritance.env.erase(shells_own);
-  return inheritance;
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 
 #include "agent/keeper/spawn.h"
-#include "common/fd.h"
+#include "common/os/fd.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {
@@ -24,7 +24,7 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
 // As this process's own user.
 absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output);
 
-// What a step that has succeeded hands down.
-absl::StatusOr<Inheritance> ReadLegacy(const RunningStep& step);
+// Takes over what a step that has succeeded hands down.
+absl::Status TakeLegacy(const RunningStep& step, Inheritance& inheritance);
 
 }  // namespace muster

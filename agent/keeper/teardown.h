@@ -10,8 +10,8 @@
 #include "absl/time/time.h"
 
 #include "agent/keeper/cgroup.h"
-#include "common/event_loop.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/os/event_loop.h"
 
 namespace muster {
 

@@ -8,9 +8,9 @@
 
 #include "archive.h"
 #include "archive_entry.h"
-#include "common/files.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "agent/keeper/process_tree.h"
-#include "common/procfs.h"
+#include "common/os/procfs.h"
 
 namespace muster {
 namespace {

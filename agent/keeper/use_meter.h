@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 
-#include "common/event_loop.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/os/event_loop.h"
 #include "proto/report.pb.h"
 
 namespace muster {

@@ -9,7 +9,7 @@
 #include "grpcpp/security/credentials.h"
 
 #include "common/rpc/grpc_support.h"
-#include "common/token.h"
+#include "common/trust/token.h"
 
 namespace muster::rpc {
 namespace {
@@ -76,8 +76,9 @@ Connection::Connection(const Endpoint& endpoint, const std::string& ca_pem) {
   for (const auto& [name, value] : kChannelSettings) arguments.SetInt(name, value);
   arguments.SetMaxReceiveMessageSize(-1);
   std::string scheme = "dns:///";
-  if (IsIpAddress(endpoint.host))
+  if (IsIpAddress(endpoint.host)) {
     scheme = absl::StrContains(endpoint.host, ':') ? "ipv6:" : "ipv4:";
+  }
   channel_ = grpc::CreateCustomChannel(scheme + endpoint.ToString(),
                                        grpc::SslCredentials({.pem_root_certs = ca_pem}), arguments);
 }

@@ -8,11 +8,11 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-#include "common/address.h"
-#include "common/event_loop.h"
+#include "common/base/address.h"
+#include "common/base/status.h"
+#include "common/os/event_loop.h"
 #include "common/rpc/method.h"
 #include "common/rpc/stream.h"
-#include "common/status.h"
 
 namespace grpc {
 class Channel;

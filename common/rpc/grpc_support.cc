@@ -9,7 +9,7 @@
 #include "grpc/support/log.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 
-#include "common/address.h"
+#include "common/base/address.h"
 
 namespace muster::rpc {
 

@@ -10,7 +10,7 @@
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/support/byte_buffer.h"
 
-#include "common/event_loop.h"
+#include "common/os/event_loop.h"
 #include "common/rpc/stream.h"
 
 namespace muster::rpc {

@@ -52,4 +52,11 @@ inline constexpr Method<v1::FetchUploadRequest, v1::UploadPiece> kFetchUpload{
 inline constexpr std::tuple kViewMethods = {kGetJob,    kGetStacks, kGetUse,
                                             kListHosts, kListJobs,  kReadLogs};
 
+template <typename Request, typename Reply>
+bool OnlyViews(Method<Request, Reply> method) {
+  return std::apply(
+      [&](auto... views) { return ((absl::string_view(views.path) == method.path) || ...); },
+      kViewMethods);
+}
+
 }  // namespace muster::rpc

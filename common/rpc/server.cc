@@ -6,9 +6,9 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 
+#include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/rpc/grpc_support.h"
-#include "common/status.h"
-#include "common/text.h"
 
 namespace muster::rpc {
 namespace {

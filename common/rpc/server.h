@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/address.h"
-#include "common/event_loop.h"
+#include "common/base/address.h"
+#include "common/os/event_loop.h"
 #include "common/rpc/method.h"
 #include "common/rpc/stream.h"
 

@@ -6,8 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 
-#include "common/json.h"
-#include "common/view_key.h"
+#include "common/base/json.h"
+#include "common/trust/view_key.h"
 #include "common/web/assets.h"
 
 namespace muster {
@@ -55,8 +55,9 @@ bool Dashboard::Pass(rpc::Method<Request, Reply> method, const HttpRequest& requ
   if (request.path != absl::StrCat("/api", path.substr(path.rfind('/')))) return false;
   Request message;
   absl::Status valid = FromJson(request.body.empty() ? "{}" : request.body, message);
-  if (!IsViewKey(request.secret))
+  if (!IsViewKey(request.secret)) {
     valid = absl::UnauthenticatedError("run 'ctl dashboard' to sign in");
+  }
   if (!valid.ok()) {
     respond(ToHttp(valid));
     return true;

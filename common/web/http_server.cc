@@ -10,7 +10,7 @@
 #include "openssl/err.h"
 #include "openssl/ssl.h"
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "event2/buffer.h"
 #include "event2/bufferevent.h"
 #include "event2/bufferevent_ssl.h"

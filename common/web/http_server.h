@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/address.h"
-#include "common/event_loop.h"
+#include "common/base/address.h"
+#include "common/os/event_loop.h"
 
 struct evhttp;
 struct evhttp_request;

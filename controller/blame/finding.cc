@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "common/exit_codes.h"
-#include "common/signals.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/exit_codes.h"
+#include "common/os/signals.h"
 #include "controller/blame/last_words.h"
 
 namespace muster {
@@ -156,9 +156,9 @@ void ExplainOomKill(const v1::OomKill& kill, Finding& finding) {
   finding.from_outside = true;
 }
 
-void ExplainOutput(const v1::RankExit& exit, absl::string_view workdir, Finding& finding) {
+void ExplainOutput(const v1::RankExit& exit, LastWords words, absl::string_view workdir,
+                   Finding& finding) {
   const bool fresh = FromProto(exit.quiet_for()) <= kFresh;
-  LastWords words = ReadLastWords(exit.last_output());
   const LastWords recorded = ReadLastWords(exit.recorded_error());
   if (!fresh) words = {};
   // Python often crashes as it winds down after an exception, with no frame left to show.
@@ -187,7 +187,8 @@ bool HasFailed(const v1::RankReport& rank) {
 
 Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir) {
   const v1::RankExit& exit = rank.exit();
-  const std::vector<std::string> lines = ReadLastWords(exit.last_output()).lines;
+  LastWords words = ReadLastWords(exit.last_output());
+  const std::vector<std::string>& lines = words.lines;
   Finding finding{.rank = rank.rank(),
                   .what = DescribeExit(exit.code(), exit.signal()),
                   .excerpt = ShowLastLines(lines),
@@ -199,14 +200,15 @@ Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir) {
     finding.kind = Cause::KILLED;
     finding.from_outside = exit.signal() != SIGPIPE;
     finding.fingerprint = absl::StrCat(finding.what, rank.rank());
-    if (finding.from_outside)
+    if (finding.from_outside) {
       finding.what += by_user ? ", sent with ctl signal" : ", not by Muster";
+    }
     if (exit.signal() == SIGKILL && !by_user) {
       finding.advice = "Muster saw no OOM kill; ask who or what else on that host kills processes.";
     }
     if (exit.signal() == SIGTERM && !by_user) finding.advice = "Find out what sent it.";
   } else {
-    ExplainOutput(exit, workdir, finding);
+    ExplainOutput(exit, std::move(words), workdir, finding);
   }
   // A shell passes on its command's death, and a data loader its worker's.
   const bool met_sigkill = finding.exit_code == ShellStatus(0, SIGKILL) ||

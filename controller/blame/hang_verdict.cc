@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "common/exit_codes.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/exit_codes.h"
 #include "controller/blame/stacks.h"
 #include "controller/blame/suspects.h"
 #include "controller/blame/verdict.h"

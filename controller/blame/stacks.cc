@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "controller/blame/frames.h"
 
 namespace muster {
@@ -50,8 +50,9 @@ Place PlaceOf(const v1::RankView& view, absl::string_view workdir) {
 
 std::string Summary(const v1::RankView& view, size_t count, const std::string& place) {
   const char* is = count == 1 ? "is " : "are ";
-  if (view.state() == v1::RankView::STOPPED)
+  if (view.state() == v1::RankView::STOPPED) {
     return absl::StrCat(is, "stopped by a signal, ", place);
+  }
   if (view.state() == v1::RankView::UNINTERRUPTIBLE) {
     return absl::StrCat(is, "stuck in the kernel (state D), ", place);
   }
@@ -76,8 +77,9 @@ v1::Stacks GroupStacks(std::vector<v1::RankView> views, absl::string_view workdi
         index_of.emplace(absl::StrCat(view.state(), place.path, place.words), groups.size());
     if (added) groups.push_back({.first = &view, .place = place.words});
     groups[index->second].ranks.push_back(view.rank());
-    if (view.frames().empty() && troubles.size() < 2)
+    if (view.frames().empty() && troubles.size() < 2) {
       troubles.insert(Printable(view.why_no_frames()));
+    }
   }
   std::ranges::stable_sort(groups, {}, [](const Group& group) {
     return std::tuple(group.first->state() == v1::RankView::ORDINARY, group.ranks.size(),
@@ -89,8 +91,9 @@ v1::Stacks GroupStacks(std::vector<v1::RankView> views, absl::string_view workdi
     v1::StackGroup& shown = *stacks.add_groups();
     shown.mutable_ranks()->Assign(group.ranks.begin(), group.ranks.end());
     shown.set_summary(Summary(*group.first, group.ranks.size(), group.place));
-    for (const v1::Frame& frame : group.first->frames())
+    for (const v1::Frame& frame : group.first->frames()) {
       shown.add_frames(DescribeFrame(frame, workdir));
+    }
   }
   troubles.erase("");
   for (const std::string& why : troubles) stacks.add_notes("Python stacks are missing: " + why);

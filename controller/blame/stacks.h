@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 
 #include "proto/api.pb.h"
 
 namespace muster {
+
+// Longer than a host takes to get its ranks' stacks.
+inline constexpr absl::Duration kStacksPatience = absl::Seconds(15);
 
 // The odd ones come first: those that are stopped, then the smallest groups.
 v1::Stacks GroupStacks(std::vector<v1::RankView> views, absl::string_view workdir);

@@ -4,17 +4,23 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
 
 // The one that the rank is meant to use, or "" if it has several or none.
 std::string GpuOf(const v1::JobHost& host, uint32_t rank) {
-  const size_t gpus = host.gpu_ids_size();
-  if (gpus == 0 || gpus > host.rank_count()) return "";
-  return host.gpu_ids(static_cast<int>((rank - host.first_rank()) % gpus));
+  const GpuSpan gpus = GpusOfRank(host, rank);
+  return gpus.count == 1 ? host.gpu_ids(gpus.first) : "";
+}
+
+// The first that is meant to use it.
+uint32_t RankOn(const v1::JobHost& host, const std::string& gpu_id) {
+  const auto place = std::ranges::find(host.gpu_ids(), gpu_id) - host.gpu_ids().begin();
+  return host.first_rank() + place / std::max(GpusOfRank(host, host.first_rank()).count, 1);
 }
 
 std::optional<Finding> FindEarlyExit(const v1::AttemptRecord& attempt) {
@@ -68,15 +74,12 @@ std::optional<Finding> FindGpuFault(const v1::AttemptRecord& attempt, v1::Cause:
                                     absl::Time from, absl::Time to) {
   std::optional<Finding> first;
   for (const v1::Share& share : attempt.shares()) {
-    const v1::JobHost& host = share.host();
     for (const v1::GpuEvent& event : share.gpu_events()) {
       const Xid* xid = FindXid(event.xid());
       const absl::Time time = FromProto(event.time());
       if (xid == nullptr || xid->kind != kind || time < from || time > to) continue;
       if (first && first->time <= time) continue;
-      const size_t gpu = std::ranges::find(host.gpu_ids(), event.gpu_id()) - host.gpu_ids().begin();
-      const size_t gpus_a_rank = std::max<size_t>(host.gpu_ids_size() / host.rank_count(), 1);
-      first = {.rank = static_cast<uint32_t>(host.first_rank() + (gpu / gpus_a_rank)),
+      first = {.rank = RankOn(share.host(), event.gpu_id()),
                .kind = kind,
                .what = kind == v1::Cause::HARDWARE ? "had its GPU fail" : "had a GPU kernel fail",
                .excerpt = absl::StrCat("GPU ", event.gpu_id(), " reported Xid ", xid->code, ": ",

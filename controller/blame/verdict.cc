@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-#include "common/exit_codes.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/exit_codes.h"
 #include "controller/blame/last_words.h"
 #include "controller/blame/suspects.h"
 
@@ -94,11 +94,10 @@ Finding ChooseSuspect(const v1::JobRecord& job, const Evidence& evidence) {
             .what = "went silent",
             .excerpt = absl::StrCat("rank ", first.rank, " ", first.what, ":\n", first.excerpt),
             .advice = first.advice,
-            .doubt = absl::StrCat("The others complained of a peer, and ",
-                                  evidence.silent.size() == 1
-                                      ? "it alone"
-                                      : "only ranks " + FormatRanges(evidence.silent),
-                                  " did not.")};
+            .doubt = absl::StrCat(
+                "The others complained of a peer, and ",
+                evidence.silent.size() == 1 ? "it alone" : "only " + ListRanks(evidence.silent),
+                " did not.")};
   }
   Finding suspect = either == evidence.failed.end() ? first : *either;
   suspect.doubt = "It may be only a victim, but no rank showed a failure of its own.";
@@ -114,8 +113,9 @@ void ConsultDriver(const v1::AttemptRecord& attempt, absl::Time first_failure, F
   std::optional<Finding> fault =
       FindGpuFault(attempt, Cause::HARDWARE,
                    first_failure - (unrelated ? kKernelFaultReach : kHardwareReach), to);
-  if (!fault)
+  if (!fault) {
     fault = FindGpuFault(attempt, Cause::GPU_ERROR, first_failure - kKernelFaultReach, to);
+  }
   if (!fault) return;
   const bool overrules = fault->kind == Cause::HARDWARE || finding.role != Role::kCause;
   if (fault->rank == finding.rank && !finding.excerpt.empty()) {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
 #include "controller/cluster/layout.h"
 #include "controller/cluster/notice.h"
 
@@ -31,10 +31,12 @@ absl::Status CannotStore(absl::string_view trouble) {
 Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
     : settings_(std::move(settings)),
       last_job_id_(stored.last_job_id + (stored.restored ? kIdsSkippedAtRestore : 0)),
+      start_time_(now),
       last_tick_(now),
       stored_last_job_id_(stored.last_job_id) {
-  for (const v1::HostRecord& record : stored.hosts)
+  for (const v1::HostRecord& record : stored.hosts) {
     hosts_[record.name()] = Host::FromRecord(record);
+  }
   for (StoredState::Request& request : stored.requests) Remember(std::move(request));
   for (v1::JobRecord& record : stored.active_jobs) {
     const uint64_t id = record.id();
@@ -89,8 +91,9 @@ absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& 
   *job.mutable_spec() = std::move(spec);
   std::vector<v1::Assignment> assignments;
   assignments.reserve(job.attempts(0).shares_size());
-  for (int i = 0; i < job.attempts(0).shares_size(); ++i)
+  for (int i = 0; i < job.attempts(0).shares_size(); ++i) {
     assignments.push_back(AssignmentFor(job, i));
+  }
   return assignments;
 }
 
@@ -125,6 +128,7 @@ void Cluster::OnTime(absl::Time now) {
     host_deadlines_.PostponeTo(now + ReconnectAllowance());
     job_deadlines_.PostponeTo(now + heartbeat_interval());
   }
+  host_deadlines_.PostponeTo(no_loss_before_);
   while (const std::optional<std::string> name = host_deadlines_.TakeDue(now)) {
     DeclareLost(hosts_.at(*name), now);
   }
@@ -163,13 +167,13 @@ void Cluster::Evict(uint64_t job_id) {
   }
 }
 
-const v1::JobRecord* Cluster::JobOn(const std::string& host, const std::string& attempt_id) const {
+std::optional<Cluster::Part> Cluster::PartOf(const std::string& host,
+                                             const std::string& attempt_id) const {
   const auto found = hosts_.find(host);
-  if (found == hosts_.end()) return nullptr;
-  const auto lease = found->second.leases.find(attempt_id);
-  const bool active =
-      lease != found->second.leases.end() && lease->second.kind == Lease::Kind::kActive;
-  return active ? &jobs_.at(lease->second.job_id).record() : nullptr;
+  const Lease* lease = found == hosts_.end() ? nullptr : found->second.ActiveLease(attempt_id);
+  if (lease == nullptr) return std::nullopt;
+  const Job& job = jobs_.at(lease->job_id);
+  return Part{.job = &job.record(), .host = &job.attempt().shares(lease->machine_rank).host()};
 }
 
 v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const {
@@ -182,8 +186,9 @@ std::vector<v1::JobStatus> Cluster::Summarize(const std::vector<const v1::JobRec
   Placer::Explanations known;
   std::vector<v1::JobStatus> summaries;
   summaries.reserve(jobs.size());
-  for (const v1::JobRecord* job : jobs)
+  for (const v1::JobRecord* job : jobs) {
     summaries.push_back(Describe(*job, Detail::kSummary, now, known));
+  }
   return summaries;
 }
 
@@ -268,7 +273,7 @@ void Cluster::TakeLeases(const Job& job) {
     host.name = part.name();
     host.leases[job.attempt().id()] = {.job_id = job.record().id(),
                                        .gpu_ids = {part.gpu_ids().begin(), part.gpu_ids().end()},
-                                       .machine_rank = part.machine_rank()};
+                                       .machine_rank = static_cast<int>(part.machine_rank())};
   }
   const Host& master = hosts_.at(job.attempt().shares(0).host().name());
   const uint32_t port = std::max(job.attempt().master_port(), job.record().spec().master_port());

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
+#include "common/base/random.h"
 #include "controller/cluster/deadlines.h"
 #include "controller/cluster/effects.h"
 #include "controller/cluster/host.h"
@@ -54,7 +55,7 @@ class Cluster {
   struct Settings {
     absl::Duration host_timeout = absl::Seconds(10);
     absl::Duration hang_warning = absl::Minutes(10);
-    std::function<std::string()> new_attempt_id;
+    std::function<std::string()> new_attempt_id = [] { return RandomHex(12); };
   };
 
   Cluster(Settings settings, StoredState stored, absl::Time now);
@@ -81,6 +82,9 @@ class Cluster {
   // Refuses an agent that runs from a copy of the state folder of one that has jobs.
   absl::Status CheckNotTwin(const std::string& name, const v1::HostInfo& info) const;
 
+  // Shows why the host's agent was turned away. Returns whether that is news.
+  bool NoteRefusal(const std::string& name, const std::string& why);
+
   // What hosts say. All but the first are for a host that is connected.
   void OnHello(const std::string& name, const v1::Hello& hello, absl::Time now);
   void OnMessage(const std::string& name, const v1::AgentMessage& message, absl::Time now);
@@ -100,8 +104,12 @@ class Cluster {
   const Hosts& hosts() const { return hosts_; }
   // The active ones, and those not yet evicted.
   const std::map<uint64_t, Job>& jobs() const { return jobs_; }
-  // The job whose attempt under way that is, if the host has a part in it. Else null.
-  const v1::JobRecord* JobOn(const std::string& host, const std::string& attempt_id) const;
+  struct Part {
+    const v1::JobRecord* job;
+    const v1::JobHost* host;
+  };
+  // Nothing unless that attempt is under way, and the host has a part in it.
+  std::optional<Part> PartOf(const std::string& host, const std::string& attempt_id) const;
   v1::JobStatus Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const;
   // The same as summaries, and cheaper than one by one.
   std::vector<v1::JobStatus> Summarize(const std::vector<const v1::JobRecord*>& jobs,
@@ -140,7 +148,11 @@ class Cluster {
   uint64_t last_job_id_;
   Deadlines<std::string> host_deadlines_;
   Deadlines<uint64_t> job_deadlines_;
+  const absl::Time start_time_;
   absl::Time last_tick_;
+  // After a start, the handshakes of hosts that are still coming back can hold up the heartbeats of
+  // those that are.
+  absl::Time no_loss_before_ = absl::InfinitePast();
 
   // Stray attempts in which something has failed, for their hosts that have yet to connect.
   std::set<std::string> failed_strays_;

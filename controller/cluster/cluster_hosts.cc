@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <set>
 
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 #include "controller/cluster/cluster.h"
 
 namespace muster {
@@ -66,6 +66,11 @@ absl::Status Cluster::CheckNotTwin(const std::string& name, const v1::HostInfo& 
                                                "; was this one's state folder copied?"));
 }
 
+bool Cluster::NoteRefusal(const std::string& name, const std::string& why) {
+  Host& host = hosts_.try_emplace(name, Host{.name = name, .lost = true}).first->second;
+  return std::exchange(host.refusal, why) != why;
+}
+
 void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Time now) {
   Host& host = hosts_[name];
   if (host.lost || host.info.SerializeAsString() != hello.info().SerializeAsString()) {
@@ -76,7 +81,9 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
   host.connected = true;
   host.busy_gpus = {hello.busy().ids().begin(), hello.busy().ids().end()};
   host.trouble = Printable(hello.condition().trouble());
+  host.refusal.clear();
   host.lost = false;
+  if (now < start_time_ + ReconnectAllowance()) no_loss_before_ = now + SilenceAllowance();
   host_deadlines_.Set(name, now + SilenceAllowance());
   reconsider_ = true;
 
@@ -92,9 +99,8 @@ void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Tim
     if (!host.leases.contains(attempt_id)) continue;
     if (lease.kind == Lease::Kind::kActive) {
       Job& job = jobs_.at(lease.job_id);
-      const int machine_rank = static_cast<int>(lease.machine_rank);
-      if (!reported.contains(attempt_id)) job.OnMissing(machine_rank, now);
-      job.Remind(machine_rank);
+      if (!reported.contains(attempt_id)) job.OnMissing(lease.machine_rank, now);
+      job.Remind(lease.machine_rank);
       Settle(job, now);
     } else if (!reported.contains(attempt_id)) {
       host.leases.erase(attempt_id);
@@ -142,26 +148,26 @@ void Cluster::OnGpuEvent(Host& host, const v1::GpuEvent& event, absl::Time now) 
   const Lease* lease = host.HolderOf(event.gpu_id());
   if (lease == nullptr || lease->kind != Lease::Kind::kActive) return;
   Job& job = jobs_.at(lease->job_id);
-  job.OnGpuEvent(static_cast<int>(lease->machine_rank), event);
+  job.OnGpuEvent(lease->machine_rank, event);
   Settle(job, now);
 }
 
 void Cluster::OnInspection(const Host& host, const v1::Inspection& inspection, absl::Time now) {
-  const auto lease = host.leases.find(inspection.attempt_id());
-  if (lease == host.leases.end() || lease->second.kind != Lease::Kind::kActive) return;
-  Job& job = jobs_.at(lease->second.job_id);
-  job.OnInspection(static_cast<int>(lease->second.machine_rank), inspection, now);
+  const Lease* lease = host.ActiveLease(inspection.attempt_id());
+  if (lease == nullptr) return;
+  Job& job = jobs_.at(lease->job_id);
+  job.OnInspection(lease->machine_rank, inspection, now);
   Settle(job, now);
 }
 
 void Cluster::OnReport(Host& host, const v1::AttemptReport& report, absl::Time now) {
-  const auto lease = host.leases.find(report.attempt_id());
-  if (lease == host.leases.end() || lease->second.kind != Lease::Kind::kActive) {
+  const Lease* lease = host.ActiveLease(report.attempt_id());
+  if (lease == nullptr) {
     OnUnwantedAttempt(host, report);
     return;
   }
-  Job& job = jobs_.at(lease->second.job_id);
-  job.OnReport(static_cast<int>(lease->second.machine_rank), report, now);
+  Job& job = jobs_.at(lease->job_id);
+  job.OnReport(lease->machine_rank, report, now);
   Settle(job, now);
 }
 
@@ -207,12 +213,9 @@ void Cluster::StopLease(Host& host, const std::string& attempt_id, absl::Duratio
 }
 
 void Cluster::OnPort(const Host& host, const v1::PortReport& port, absl::Time now) {
-  const auto lease = host.leases.find(port.attempt_id());
-  if (lease == host.leases.end() || lease->second.kind != Lease::Kind::kActive ||
-      lease->second.machine_rank != 0) {
-    return;
-  }
-  const uint64_t job_id = lease->second.job_id;
+  const Lease* lease = host.ActiveLease(port.attempt_id());
+  if (lease == nullptr || lease->machine_rank != 0) return;
+  const uint64_t job_id = lease->job_id;
   Job& job = jobs_.at(job_id);
   if (job.attempt().master_port() != 0) return;
   // Another job may have it and have yet to bind it, and a cut-off rank may still dial the last
@@ -237,7 +240,7 @@ void Cluster::DeclareLost(Host& host, absl::Time now) {
   for (const auto& [attempt_id, lease] : std::map(host.leases)) {
     if (lease.kind != Lease::Kind::kActive) continue;
     Job& job = jobs_.at(lease.job_id);
-    job.OnHostLost(static_cast<int>(lease.machine_rank), now);
+    job.OnHostLost(lease.machine_rank, now);
     Settle(job, now);
   }
 }

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_join.h"
 
-#include "common/address.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -23,8 +23,9 @@ absl::Status CheckHost(const Host& host, const v1::JobSpec& spec, size_t machine
     if (own != host.info.labels().end() && own->second == value) continue;
     return Refused(host.name, " lacks the label ", key, "=", value);
   }
-  if (std::ranges::binary_search(spec.exclude(), host.name))
+  if (std::ranges::binary_search(spec.exclude(), host.name)) {
     return Refused(host.name, " is excluded");
+  }
   if (HostCount(spec) > 1 && IsLoopback(spec.master_addr()) && !IsLoopback(host.info.address())) {
     return Refused("master_addr ", spec.master_addr(),
                    " is a loopback address, which no other "

@@ -4,13 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/times.h"
+#include "common/base/times.h"
+#include "controller/blame/stacks.h"
 
 namespace muster {
 namespace {
 
-// Longer than a host takes to get its ranks' stacks.
-constexpr absl::Duration kAskAgainAfter = absl::Seconds(15);
 constexpr absl::Duration kLeastPause = absl::Milliseconds(100);
 
 }  // namespace
@@ -27,7 +26,7 @@ v1::InspectOrder HangWatch::StartRound(std::set<int> machine_ranks, absl::Time n
   asked_at_ = now;
   awaited_ = std::move(machine_ranks);
   views_.clear();
-  next_round_ = now + kAskAgainAfter;
+  next_round_ = now + kStacksPatience;
   return order_;
 }
 
@@ -48,7 +47,7 @@ HangWatch::Outcome HangWatch::OnAnswer(int machine_rank, const v1::Inspection& a
   const bool long_silent = silence >= warn_after_;
   // Once it has warned, it looks for the end of the silence too.
   const absl::Time next_warning =
-      long_silent ? now + std::min(warn_after_, kAskAgainAfter) : last_activity_ + warn_after_;
+      long_silent ? now + std::min(warn_after_, kStacksPatience) : last_activity_ + warn_after_;
   next_round_ = std::max(std::min(next_warning, last_activity_ + timeout_), now + kLeastPause);
   return long_silent ? Outcome::kSilent : Outcome::kActive;
 }

@@ -83,6 +83,7 @@ v1::HostStatus Host::ToStatus() const {
 }
 
 std::string Host::WhyUnavailable() const {
+  if (!connected && !refusal.empty()) return "is refused: " + refusal;
   if (lost) return "has stopped answering";
   if (!connected) return "has yet to reconnect";
   return WhyDrained(*this);
@@ -108,6 +109,12 @@ std::vector<std::string> Host::GpuIds() const {
   std::vector<std::string> ids;
   for (const v1::Device& device : info.devices()) ids.push_back(device.id());
   return ids;
+}
+
+const Lease* Host::ActiveLease(const std::string& attempt_id) const {
+  const auto lease = leases.find(attempt_id);
+  return lease != leases.end() && lease->second.kind == Lease::Kind::kActive ? &lease->second
+                                                                             : nullptr;
 }
 
 const Lease* Host::HolderOf(const std::string& gpu_id) const {

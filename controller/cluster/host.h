@@ -27,7 +27,7 @@ struct Lease {
   uint64_t job_id = 0;
   std::vector<std::string> gpu_ids;
   // Of an active one.
-  uint32_t machine_rank = 0;
+  int machine_rank = 0;
   // Of a leftover.
   google::protobuf::Duration grace;
   std::vector<int32_t> survivors;
@@ -42,6 +42,8 @@ struct Host {
   std::string drain_reason;
   // Why, by its own account, it can take no job.
   std::string trouble;
+  // Why its agent was turned away, if it has not connected since.
+  std::string refusal;
   // GPUs that processes other than Muster's are using.
   std::set<std::string> busy_gpus;
   // By attempt id.
@@ -59,6 +61,8 @@ struct Host {
   bool IsOutOfService() const;
 
   std::vector<std::string> GpuIds() const;
+  // Null unless that attempt is under way here.
+  const Lease* ActiveLease(const std::string& attempt_id) const;
   // The lease that has the GPU, or null.
   const Lease* HolderOf(const std::string& gpu_id) const;
 };

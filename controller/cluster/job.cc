@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/job_spec.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 #include "controller/cluster/layout.h"
 #include "controller/cluster/restarts.h"
 
@@ -76,8 +76,9 @@ void Job::Tally::Add(const v1::Share& share, int sign) {
   if (share.report().phase() >= Report::PREPARED) prepared += sign;
   if (share.report().phase() >= Report::RUNNING) started += sign;
   if (share.abandoned() || IsFinished(share)) gone += sign;
-  if (share.abandoned() || (IsFinished(share) && share.report().output_delivered()))
+  if (share.abandoned() || (IsFinished(share) && share.report().output_delivered())) {
     settled += sign;
+  }
 }
 
 Job::Job(v1::JobRecord record, absl::Duration hang_warning, std::vector<HostOrder>& orders)
@@ -215,8 +216,9 @@ void Job::Remind(int machine_rank) {
 }
 
 void Job::Signal(int signal) {
-  for (int i = 0; i < attempt().shares_size(); ++i)
+  for (int i = 0; i < attempt().shares_size(); ++i) {
     NewOrder(i).mutable_signal()->set_signal(signal);
+  }
 }
 
 void Job::Cancel(const std::string& by, bool skip_grace, absl::Time now) {

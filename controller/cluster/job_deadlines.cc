@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
 #include "controller/cluster/job.h"
 #include "controller/cluster/layout.h"
 
@@ -109,8 +109,9 @@ absl::Time Job::RunDeadline() const {
 }
 
 absl::Time Job::HangDeadline() const {
-  if (!progress_.hang_watch || attempt().has_stop_time() || all_gone())
+  if (!progress_.hang_watch || attempt().has_stop_time() || all_gone()) {
     return absl::InfiniteFuture();
+  }
   return progress_.hang_watch->next_round();
 }
 

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/job_spec.h"
-#include "common/signals.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "common/os/signals.h"
 #include "controller/cluster/job.h"
 #include "controller/cluster/layout.h"
 
@@ -52,8 +52,8 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
                               : absl::StrCat(" killed with SIGKILL, ", ShortDuration(grace),
                                              " after ", SignalName(spec.stop_signal()), ".");
   if (!killed.empty()) {
-    status.add_notes(absl::StrCat(killed.size() == 1 ? "Rank " : "Ranks ", FormatRanges(killed),
-                                  killed.size() == 1 ? " was" : " were", how));
+    status.add_notes(
+        absl::StrCat(Capitalized(ListRanks(killed)), killed.size() == 1 ? " was" : " were", how));
   }
 
   std::vector<std::string> swept;
@@ -170,8 +170,9 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
   status.set_master_port(attempt.master_port());
   status.set_rank_count(WorldSize(attempt));
   if (job.state() == v1::JobStatus::PREPARING) status.set_waiting_for(WaitingToPrepare(attempt));
-  if (job.state() == v1::JobStatus::STOPPING || job.state() == v1::JobStatus::QUEUED)
+  if (job.state() == v1::JobStatus::STOPPING || job.state() == v1::JobStatus::QUEUED) {
     *status.mutable_cause() = attempt.cause();
+  }
   if (detail == Detail::kSummary) {
     status.mutable_cause()->clear_last_output();
     status.mutable_cause()->clear_alike_ranks();
@@ -190,8 +191,9 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
 void HidePrivate(v1::JobStatus& status) {
   status.clear_upload_folder();
   HidePrivate(*status.mutable_cause());
-  for (v1::AttemptStatus& attempt : *status.mutable_attempts())
+  for (v1::AttemptStatus& attempt : *status.mutable_attempts()) {
     HidePrivate(*attempt.mutable_cause());
+  }
 }
 
 }  // namespace muster

@@ -6,8 +6,8 @@
 
 #include "google/protobuf/util/field_mask_util.h"
 
-#include "common/address.h"
-#include "common/job_spec.h"
+#include "common/base/address.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {

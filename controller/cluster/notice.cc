@@ -5,10 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-#include "common/job_spec.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {

@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "common/job_spec.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -19,8 +19,9 @@ std::string RequestKey(const v1::JobSpec& spec, const std::string& user) {
       absl::StrCat(user, " ", spec.host_count(), " ", spec.ranks_per_host(), " ", spec.slots(), " ",
                    spec.launcher(), " ", spec.master_addr(), " ", spec.has_gpus() ? "gpus " : "",
                    spec.master_port(), " ", spec.gpus().SerializeAsString());
-  for (const v1::HostRequest& host : spec.hosts())
+  for (const v1::HostRequest& host : spec.hosts()) {
     absl::StrAppend(&key, " ", host.SerializeAsString());
+  }
   for (const auto& [label, value] : spec.labels()) absl::StrAppend(&key, "\n", label, "=", value);
   absl::StrAppend(&key, "\n\n", absl::StrJoin(spec.exclude(), " "));
   return key;
@@ -32,8 +33,9 @@ std::string DescribeUsers(const Host& host) {
     if (!lease.gpu_ids.empty()) jobs.insert(lease.job_id);
   }
   std::vector<std::string> users;
-  if (!jobs.empty())
+  if (!jobs.empty()) {
     users.push_back((jobs.size() == 1 ? "job " : "jobs ") + absl::StrJoin(jobs, ", "));
+  }
   if (!host.busy_gpus.empty()) users.emplace_back("processes outside Muster");
   return absl::StrJoin(users, " and ");
 }

@@ -11,7 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 #include "controller/cluster/fit.h"
 #include "controller/cluster/host.h"
 

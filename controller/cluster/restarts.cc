@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/exit_codes.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/exit_codes.h"
 #include "controller/cluster/job_status.h"
 
 namespace muster {

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/fd.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/os/fd.h"
 
 namespace muster {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 
-#include "common/log_record.h"
+#include "common/job/log_record.h"
 
 namespace muster {
 

@@ -6,8 +6,8 @@
 
 #include "absl/strings/numbers.h"
 
-#include "common/files.h"
-#include "common/logging.h"
+#include "common/base/logging.h"
+#include "common/os/files.h"
 #include "controller/logs/log_file.h"
 
 namespace muster {

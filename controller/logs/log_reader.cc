@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/times.h"
+#include "common/base/times.h"
 #include "controller/logs/tail.h"
 
 namespace muster {

@@ -6,10 +6,10 @@
 #include <map>
 #include <tuple>
 
-#include "common/fd.h"
-#include "common/files.h"
-#include "common/log_record.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/job/log_record.h"
+#include "common/os/fd.h"
+#include "common/os/files.h"
 #include "controller/logs/log_file.h"
 
 namespace muster {
@@ -46,8 +46,9 @@ absl::Status HostLogs::Sync() const {
   }
   paths.insert(paths.end(), {folder, ParentFolder(folder)});
   for (const std::string& path : paths) {
-    if (absl::Status synced = SyncPath(path); !synced.ok() && !absl::IsNotFound(synced))
+    if (absl::Status synced = SyncPath(path); !synced.ok() && !absl::IsNotFound(synced)) {
       return synced;
+    }
   }
   return absl::OkStatus();
 }

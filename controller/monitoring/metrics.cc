@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
-#include "common/job_spec.h"
-#include "common/version.h"
+#include "common/base/version.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -71,8 +71,9 @@ Metrics::Metrics(Coordinator& coordinator, const UseService& use, const LogCount
   // What came before this start is not counted again.
   for (const auto& [id, job] : coordinator.cluster().jobs()) {
     const int attempts = job.record().attempts_size();
-    if (attempts > 0)
+    if (attempts > 0) {
       counted_[id] = {.started = attempts, .ended = attempts - (job.placed() ? 1 : 0)};
+    }
   }
   coordinator.AddJobListener(std::bind_front(&Metrics::OnJobChanged, this));
 }

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -18,18 +19,14 @@ constexpr double kLeastBusy = 0.2;
 // From a host, so it may be anything.
 float Sane(float value) { return std::isfinite(value) ? std::clamp(value, 0.0F, 1e6F) : 0; }
 
-// Those that fall to the rank when the host's are shared out in order.
 void AddGpus(const v1::JobHost& host, const v1::Use& use, v1::RankUse& rank) {
-  const size_t local = rank.rank() - host.first_rank();
-  const size_t first = local * host.gpu_ids_size() / host.rank_count();
-  const size_t end = std::max(first + 1, (local + 1) * host.gpu_ids_size() / host.rank_count());
+  const auto [first, count] = GpusOfRank(host, rank.rank());
   rank.clear_gpu();
   rank.clear_gpu_memory_bytes();
-  for (size_t i = first; i < end && std::cmp_less(i, host.gpu_ids_size()); ++i) {
-    const auto gpu =
-        std::ranges::find(use.gpus(), host.gpu_ids(static_cast<int>(i)), &v1::GpuUse::id);
+  for (int i = first; i < first + count; ++i) {
+    const auto gpu = std::ranges::find(use.gpus(), host.gpu_ids(i), &v1::GpuUse::id);
     if (gpu == use.gpus().end()) continue;
-    rank.set_gpu(rank.gpu() + (Sane(gpu->busy()) / static_cast<float>(end - first)));
+    rank.set_gpu(rank.gpu() + (Sane(gpu->busy()) / static_cast<float>(count)));
     rank.set_gpu_memory_bytes(rank.gpu_memory_bytes() + gpu->memory_bytes());
   }
 }

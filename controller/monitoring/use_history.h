@@ -19,7 +19,7 @@ class UseHistory {
   // Each rank's latest, with the odd ones marked, and the history of those that are asked for.
   v1::JobUse Describe(const google::protobuf::RepeatedField<uint32_t>& history_ranks) const;
 
-  // The mean of each GPU that was measured lately is added.
+  // Sums over the GPUs in each host's latest measurement.
   struct GpuTotals {
     size_t gpus = 0;
     double busy = 0;

@@ -1,6 +1,6 @@
 #include "controller/monitoring/use_service.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -13,10 +13,8 @@ UseService::UseService(const Gate& gate, EventLoop& loop, Coordinator& coordinat
     : coordinator_(coordinator) {
   gate.Route(rpc::kGetUse, Caller::USER, loop,
              [this](const Caller& caller, const auto& call, const v1::GetUseRequest& request) {
-               coordinator_.FindJob(request.job(), caller.name(), [=, this](const auto& found) {
-                 const absl::Status allowed =
-                     found.ok() ? CheckOwner(caller, **found) : found.status();
-                 allowed.ok() ? call.Reply(Describe(**found, request)) : call.Finish(allowed);
+               coordinator_.FindOwnJob(request.job(), caller, [=, this](const auto& found) {
+                 found.ok() ? call.Reply(Describe(**found, request)) : call.Finish(found.status());
                });
              });
   coordinator.use_listener = std::bind_front(&UseService::OnUse, this);
@@ -36,13 +34,12 @@ UseHistory::GpuTotals UseService::SumGpus() const {
 }
 
 void UseService::OnUse(const std::string& host, const v1::Use& use) {
-  const v1::JobRecord* job = coordinator_.cluster().JobOn(host, use.attempt_id());
-  if (job == nullptr) return;
-  const Lease& lease = coordinator_.cluster().hosts().at(host).leases.at(use.attempt_id());
-  Attempt& attempt = attempts_[job->id()];
-  if (attempt.number != job->attempts_size()) attempt = {.number = job->attempts_size()};
-  attempt.history.Add(job->attempts().rbegin()->shares(static_cast<int>(lease.machine_rank)).host(),
-                      use, coordinator_.Now());
+  const auto part = coordinator_.cluster().PartOf(host, use.attempt_id());
+  if (!part) return;
+  Attempt& attempt = attempts_[part->job->id()];
+  const int number = part->job->attempts_size();
+  if (attempt.number != number) attempt = {.number = number};
+  attempt.history.Add(*part->host, use, coordinator_.Now());
 }
 
 void UseService::OnJobChanged(const v1::JobRecord& job) {

@@ -1,7 +1,7 @@
 #include "controller/monitoring/web_service.h"
 
-#include "common/logging.h"
-#include "common/status.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
 
 namespace muster {
 

@@ -5,10 +5,15 @@
 
 #include "common/web/dashboard.h"
 #include "controller/monitoring/metrics.h"
-#include "controller/service/credentials.h"
-#include "controller/settings.h"
+#include "controller/service/gate.h"
 
 namespace muster {
+
+struct WebSettings {
+  std::optional<Endpoint> listen;
+  // Empty for plain HTTP.
+  HttpsFiles files;
+};
 
 // It has a thread of its own, and must not be destroyed.
 class WebService {

@@ -1,12 +1,12 @@
 #include "controller/service/agent_service.h"
 
-#include "common/address.h"
-#include "common/job_spec.h"
-#include "common/logging.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/token.h"
-#include "common/version.h"
+#include "common/base/address.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/version.h"
+#include "common/job/job_spec.h"
+#include "common/trust/token.h"
 
 namespace muster {
 namespace {
@@ -27,8 +27,9 @@ AgentService::AgentService(const Gate& gate, EventLoop& loop, Coordinator& coord
     : coordinator_(coordinator), credentials_(credentials) {
   gate.Route(rpc::kJoin, Caller::JOIN, loop,
              [this](const Caller&, const auto& call, const v1::JoinRequest& request) {
-               if (const absl::Status status = Join(call, request); !status.ok())
+               if (const absl::Status status = Join(call, request); !status.ok()) {
                  call.Finish(status);
+               }
              });
   gate.Route(rpc::kConnect, Caller::HOST, loop,
              [this](const Caller& caller, const AgentStream& stream, v1::AgentMessage& first) {
@@ -109,15 +110,12 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
 }
 
 absl::Status AgentService::CheckRelease(const std::string& name, const std::string& version) {
-  if (WorkTogether(version, Version())) {
-    refused_versions_.erase(name);
-    return absl::OkStatus();
-  }
+  if (WorkTogether(version, Version())) return absl::OkStatus();
   absl::Status refusal =
       Refused("muster-agent ", Printable(version.substr(0, 40)), " and muster-controller ",
               Version(), " are more than one release apart; upgrade the older");
   // The agent goes on trying.
-  if (std::exchange(refused_versions_[name], version) != version) {
+  if (coordinator_.Change().NoteRefusal(name, std::string(refusal.message()))) {
     LogWarning("host ", name, " is refused: ", refusal.message());
   }
   return refusal;

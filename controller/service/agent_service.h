@@ -4,7 +4,7 @@
 #include <string>
 
 #include "controller/service/coordinator.h"
-#include "controller/service/credentials.h"
+#include "controller/service/gate.h"
 
 namespace muster {
 
@@ -25,8 +25,6 @@ class AgentService {
 
   Coordinator& coordinator_;
   Credentials& credentials_;
-  // By host.
-  std::map<std::string, std::string> refused_versions_;
 };
 
 }  // namespace muster

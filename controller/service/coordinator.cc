@@ -3,10 +3,9 @@
 #include <ranges>
 #include <utility>
 
-#include "common/job_spec.h"
-#include "common/logging.h"
-#include "common/random.h"
-#include "common/text.h"
+#include "common/base/logging.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -23,8 +22,9 @@ void LogState(const v1::JobRecord& job) {
 
 absl::Status NoSuchJob(const v1::JobRef& job) {
   if (job.id() != 0) return absl::NotFoundError(absl::StrCat("there is no job ", job.id()));
-  if (job.name().empty())
+  if (job.name().empty()) {
     return absl::NotFoundError("you have no jobs yet; start one with ctl submit");
+  }
   return absl::NotFoundError(absl::StrCat("you have no job named ", Quoted(job.name())));
 }
 
@@ -46,14 +46,11 @@ const v1::JobRecord* FindLive(const Cluster& cluster, const v1::JobRef& ref,
 
 }  // namespace
 
-Coordinator::Coordinator(EventLoop& loop, Journal& journal, const ControllerSettings& settings,
+Coordinator::Coordinator(EventLoop& loop, Journal& journal, Cluster::Settings settings,
                          StoredState stored)
     : loop_(loop),
       journal_(journal),
-      cluster_({.host_timeout = settings.host_timeout,
-                .hang_warning = settings.hang_warning,
-                .new_attempt_id = [] { return RandomHex(12); }},
-               std::move(stored), Now()),
+      cluster_(std::move(settings), std::move(stored), Now()),
       deadline_(loop, [this] { Change().OnTime(Now()); }) {
   journal.OnTrouble(std::bind_front(&Coordinator::SetTrouble, this, Store::kDatabase));
   Flush();
@@ -107,6 +104,14 @@ void Coordinator::FindJob(const v1::JobRef& job, const std::string& user,
           then(stored.ok() ? NoSuchJob(job) : stored.status());
         }
       });
+}
+
+void Coordinator::FindOwnJob(const v1::JobRef& job, const Caller& caller,
+                             std::function<void(const JobResult&)> then) {
+  FindJob(job, caller.name(), [caller, then = std::move(then)](const JobResult& found) {
+    const absl::Status allowed = found.ok() ? CheckOwner(caller, **found) : found.status();
+    then(allowed.ok() ? found : allowed);
+  });
 }
 
 void Coordinator::AddJobListener(std::function<void(const v1::JobRecord&)> listener) {

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "common/event_loop.h"
+#include "common/base/times.h"
+#include "common/os/event_loop.h"
 #include "common/rpc/stream.h"
-#include "common/times.h"
 #include "controller/cluster/cluster.h"
 #include "controller/service/clock_skew.h"
-#include "controller/settings.h"
+#include "controller/service/credentials.h"
 #include "controller/store/journal.h"
 
 namespace muster {
@@ -32,8 +32,7 @@ class Coordinator {
 
   enum class Store { kDatabase, kLogs };
 
-  Coordinator(EventLoop& loop, Journal& journal, const ControllerSettings& settings,
-              StoredState stored);
+  Coordinator(EventLoop& loop, Journal& journal, Cluster::Settings settings, StoredState stored);
 
   // For giving it an event. The effects follow once the loop has dealt with what else is ready, so
   // that a burst of events shares one commit.
@@ -55,6 +54,10 @@ class Coordinator {
   // Looks among live jobs and stored ones. The record is valid only within `then`.
   void FindJob(const v1::JobRef& job, const std::string& user,
                std::function<void(const JobResult&)> then);
+
+  // The same, for one that the caller may read and control.
+  void FindOwnJob(const v1::JobRef& job, const Caller& caller,
+                  std::function<void(const JobResult&)> then);
 
   // Runs whenever a job's state changes.
   void AddJobListener(std::function<void(const v1::JobRecord&)> listener);

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/times.h"
-#include "common/token.h"
-#include "common/view_key.h"
+#include "common/base/times.h"
+#include "common/trust/token.h"
+#include "common/trust/view_key.h"
 
 namespace muster {
 namespace {

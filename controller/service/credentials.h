@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 
-#include "common/event_loop.h"
-#include "common/rpc/server.h"
+#include "common/os/event_loop.h"
+#include "common/rpc/stream.h"
 #include "proto/records.pb.h"
 
 namespace muster {
@@ -56,37 +56,5 @@ class Credentials {
 
 // OK if the caller may read and control the job.
 absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job);
-
-// The only way that services are routed to, so that none can be reached without a credential.
-class Gate {
- public:
-  Gate(rpc::Server& server, Credentials& credentials)
-      : server_(server), credentials_(credentials) {}
-
-  // `handle` gets the caller, the call and its first message. Nothing of a stranger's is read.
-  template <typename Request, typename Reply, typename Handler>
-  void Route(rpc::Method<Request, Reply> method, Caller::Role needed, EventLoop& loop,
-             Handler handle) const {
-    const bool only_views = std::apply(
-        [&](auto... views) { return ((absl::string_view(views.path) == method.path) || ...); },
-        rpc::kViewMethods);
-    server_.Route(method, loop,
-                  [&credentials = credentials_, &loop, needed, only_views, handle](
-                      const std::string& secret, const rpc::Stream<Request, Reply>& call) {
-                    const absl::StatusOr<Caller> caller = credentials.Admit(
-                        secret, needed,
-                        {.loop = &loop, .call = call.Weak(), .only_views = only_views});
-                    if (!caller.ok()) {
-                      call.Finish(caller.status());
-                      return;
-                    }
-                    call.Read([=](Request& request) { handle(*caller, call, request); });
-                  });
-  }
-
- private:
-  rpc::Server& server_;
-  Credentials& credentials_;
-};
 
 }  // namespace muster

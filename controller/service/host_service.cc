@@ -1,8 +1,8 @@
 #include "controller/service/host_service.h"
 
-#include "common/job_spec.h"
-#include "common/logging.h"
-#include "common/status.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {

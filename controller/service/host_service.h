@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/service/coordinator.h"
-#include "controller/service/credentials.h"
+#include "controller/service/gate.h"
 
 namespace muster {
 

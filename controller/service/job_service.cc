@@ -3,10 +3,10 @@
 #include <functional>
 #include <utility>
 
-#include "common/job_spec.h"
-#include "common/signals.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "common/os/signals.h"
 
 namespace muster {
 namespace {
@@ -14,8 +14,9 @@ namespace {
 constexpr size_t kMaxRequestIdBytes = 128;
 
 absl::Status Admit(v1::SubmitRequest& request) {
-  if (request.request_id().size() > kMaxRequestIdBytes)
+  if (request.request_id().size() > kMaxRequestIdBytes) {
     return Invalid("the request id is too long");
+  }
   FillDefaults(*request.mutable_spec());
   return CheckJobSpec(request.spec());
 }
@@ -178,8 +179,9 @@ void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
     std::vector<std::string> active;
     for (const auto& [id, job] : coordinator_.cluster().jobs()) {
       const std::string& name = job.record().spec().name();
-      if (job.ended() || job.record().user() != caller.name() || job.record().spec().unlisted())
+      if (job.ended() || job.record().user() != caller.name() || job.record().spec().unlisted()) {
         continue;
+      }
       if (!ref.name().empty() && name != ref.name()) continue;
       active.push_back(absl::StrCat(id, " (", name, ")"));
       ref.set_id(id);
@@ -189,11 +191,7 @@ void JobService::FindTarget(const Caller& caller, v1::JobRef ref,
       return;
     }
   }
-  coordinator_.FindJob(
-      ref, caller.name(), [caller, then = std::move(then)](const Coordinator::JobResult& found) {
-        const absl::Status allowed = found.ok() ? CheckOwner(caller, **found) : found.status();
-        then(allowed.ok() ? found : allowed);
-      });
+  coordinator_.FindOwnJob(ref, caller, std::move(then));
 }
 
 v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord& job) const {

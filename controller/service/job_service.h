@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "controller/service/coordinator.h"
-#include "controller/service/credentials.h"
+#include "controller/service/gate.h"
 
 namespace muster {
 

@@ -4,8 +4,8 @@
 
 #include "absl/container/flat_hash_set.h"
 
-#include "common/job_spec.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/job/job_spec.h"
 #include "controller/cluster/layout.h"
 
 namespace muster {
@@ -39,9 +39,7 @@ uint64_t JobOf(const v1::LogBatch& batch, const Hosts& hosts, const std::string&
   return lease == host->second.leases.end() ? batch.job_id() : lease->second.job_id;
 }
 
-absl::Status CheckRequest(const Caller& caller, const v1::JobRecord& job,
-                          const v1::ReadLogsRequest& request) {
-  RETURN_IF_ERROR(CheckOwner(caller, job));
+absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& request) {
   if (request.attempt() == 0 || std::cmp_greater(request.attempt(), job.attempts_size())) {
     return absl::NotFoundError(
         absl::StrCat("job ", job.id(), " has no attempt ", request.attempt()));
@@ -166,8 +164,7 @@ void LogService::SetTrouble(const absl::Status& trouble) {
 void LogService::Authorize(const Caller& caller, const ReadCall& call,
                            const v1::ReadLogsRequest& request) {
   const auto on_found = [=, this](const Coordinator::JobResult& found) {
-    const absl::Status allowed =
-        found.ok() ? CheckRequest(caller, **found, request) : found.status();
+    const absl::Status allowed = found.ok() ? CheckRequest(**found, request) : found.status();
     if (!allowed.ok()) {
       loop_.Post([call, allowed] { call.Finish(allowed); });
       return;
@@ -181,7 +178,8 @@ void LogService::Authorize(const Caller& caller, const ReadCall& call,
                           .following = request.follow() && !ended};
     loop_.Post([=, this] { StartReading(reading, request); });
   };
-  control_loop_.Post([=, this] { coordinator_.FindJob(RefTo(request.job_id()), "", on_found); });
+  control_loop_.Post(
+      [=, this] { coordinator_.FindOwnJob(RefTo(request.job_id()), caller, on_found); });
 }
 
 void LogService::StartReading(Reading reading, const v1::ReadLogsRequest& request) {

@@ -12,7 +12,7 @@
 #include "controller/logs/log_reader.h"
 #include "controller/logs/log_store.h"
 #include "controller/service/coordinator.h"
-#include "controller/service/credentials.h"
+#include "controller/service/gate.h"
 #include "controller/service/retention.h"
 
 namespace muster {

@@ -1,6 +1,6 @@
 #include "controller/service/retention.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 

@@ -8,9 +8,14 @@
 
 #include "controller/logs/log_pruner.h"
 #include "controller/service/coordinator.h"
-#include "controller/settings.h"
 
 namespace muster {
+
+struct RetentionSettings {
+  absl::Duration keep_for = absl::Hours(90 * 24);
+  uint64_t job_limit = 200'000;
+  uint64_t log_limit_bytes = uint64_t{50} << 30;
+};
 
 // It belongs to the control loop, has a thread of its own for the files, and must not be destroyed.
 class Retention {

@@ -1,21 +1,17 @@
 #include "controller/service/stack_service.h"
 
-#include "common/random.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
 #include "controller/blame/stacks.h"
 #include "controller/cluster/layout.h"
 
 namespace muster {
 namespace {
 
-// Longer than a host takes to get its ranks' stacks.
-constexpr absl::Duration kPatience = absl::Seconds(15);
-
-absl::Status CheckRequest(const Caller& caller, const Coordinator::JobResult& found) {
+absl::Status CheckRunning(const Coordinator::JobResult& found) {
   RETURN_IF_ERROR(found.status());
   const v1::JobRecord& job = **found;
-  RETURN_IF_ERROR(CheckOwner(caller, job));
   if (job.state() == v1::JobStatus::RUNNING) return absl::OkStatus();
   return Refused("job ", job.id(), " is not running; it is ",
                  v1::JobStatus::State_Name(job.state()));
@@ -27,8 +23,8 @@ StackService::StackService(const Gate& gate, EventLoop& loop, Coordinator& coord
     : loop_(loop), coordinator_(coordinator) {
   gate.Route(rpc::kGetStacks, Caller::USER, loop,
              [this](const Caller& caller, const Call& call, const v1::JobRef& ref) {
-               coordinator_.FindJob(ref, caller.name(), [=, this](const auto& found) {
-                 const absl::Status allowed = CheckRequest(caller, found);
+               coordinator_.FindOwnJob(ref, caller, [=, this](const auto& found) {
+                 const absl::Status allowed = CheckRunning(found);
                  allowed.ok() ? Ask(call, **found) : call.Finish(allowed);
                });
              });
@@ -57,7 +53,7 @@ void StackService::Ask(const Call& call, const v1::JobRecord& job) {
     }
   }
   request.deadline = std::make_unique<Event>(loop_, [this, id] { Reply(id); });
-  request.deadline->After(request.awaited.empty() ? absl::ZeroDuration() : kPatience);
+  request.deadline->After(request.awaited.empty() ? absl::ZeroDuration() : kStacksPatience);
 }
 
 void StackService::OnAnswer(const std::string& host, const v1::Inspection& inspection) {

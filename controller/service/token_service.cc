@@ -1,11 +1,11 @@
 #include "controller/service/token_service.h"
 
-#include "common/account.h"
-#include "common/logging.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/token.h"
-#include "common/view_key.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/os/account.h"
+#include "common/trust/token.h"
+#include "common/trust/view_key.h"
 
 namespace muster {
 namespace {

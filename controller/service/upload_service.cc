@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "common/files.h"
-#include "common/job_spec.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/job/job_spec.h"
+#include "common/os/files.h"
 
 namespace muster {
 namespace {
@@ -94,8 +94,8 @@ void UploadService::Send(const FetchCall& call, const std::shared_ptr<Fd>& file,
 
 void UploadService::Fetch(const Caller& caller, const FetchCall& call,
                           const v1::FetchUploadRequest& request) {
-  const v1::JobRecord* job = coordinator_.cluster().JobOn(caller.name(), request.attempt_id());
-  const std::string path = job == nullptr ? "" : PathOf(job->user(), job->spec().upload().id());
+  const auto part = coordinator_.cluster().PartOf(caller.name(), request.attempt_id());
+  const std::string path = part ? PathOf(part->job->user(), part->job->spec().upload().id()) : "";
   loop_.Post([call, path, offset = request.offset()] {
     if (path.empty()) {
       call.Finish(absl::PermissionDeniedError("this host has no part in that attempt"));

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "controller/service/coordinator.h"
-#include "controller/service/credentials.h"
+#include "controller/service/gate.h"
 
 namespace muster {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "common/checksum.h"
-#include "common/job_spec.h"
-#include "common/logging.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/checksum.h"
+#include "common/base/logging.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 #include "controller/store/schema.h"
 
 namespace muster {

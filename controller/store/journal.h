@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/event_loop.h"
+#include "common/os/event_loop.h"
 #include "controller/cluster/effects.h"
 #include "controller/store/database.h"
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "common/checksum.h"
-#include "common/status.h"
+#include "common/base/checksum.h"
+#include "common/base/status.h"
 #include "proto/records.pb.h"
 
 namespace muster {

@@ -4,7 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace muster {
 namespace {

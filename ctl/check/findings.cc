@@ -8,9 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 
-#include "common/text.h"
-#include "common/times.h"
-#include "ctl/gpu_summary.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "ctl/view/gpu_summary.h"
 
 namespace muster {
 namespace {
@@ -43,8 +43,9 @@ Reading SizeReading(const std::string& kib_text, uint64_t least_kib, const std::
   uint64_t kib = 0;
   if (!absl::SimpleAtoi(kib_text, &kib)) return {.text = kib_text};
   std::string text = absl::StrCat(kib, "K");
-  if (kib >= 1024)
+  if (kib >= 1024) {
     text = kib < kKibPerGib ? absl::StrCat(kib >> 10, "M") : absl::StrCat(kib >> 20, "G");
+  }
   return {
       .text = text, .level = kib < least_kib ? Level::kWarning : Level::kFine, .advice = advice};
 }
@@ -72,7 +73,9 @@ Reading ReadFiles(const CheckedHost& host) {
   const bool low = absl::SimpleAtoi(Fact(host, "files"), &limit) && limit < 4096;
   return {.text = Fact(host, "files"),
           .level = low ? Level::kWarning : Level::kFine,
-          .advice = "data loaders may run out of descriptors; raise the agent's LimitNOFILE"};
+          .advice =
+              "data loaders may run out of descriptors; raise 'ulimit -n' where the agent starts, "
+              "or in setup"};
 }
 
 Reading ReadClock(const CheckedHost& host) {
@@ -85,8 +88,9 @@ Reading ReadClock(const CheckedHost& host) {
 }
 
 Reading ReadRemoveIpc(const CheckedHost& host) {
-  if (Fact(host, "remove_ipc").empty())
+  if (Fact(host, "remove_ipc").empty()) {
     return {.text = host.probe.facts.contains("shm") ? "no" : ""};
+  }
   return {.text = "yes",
           .level = Level::kWarning,
           .advice =
@@ -112,8 +116,9 @@ constexpr auto kColumns = std::to_array<Column>({
      Level::kWarning},
     {"MEMLOCK",
      [](const CheckedHost& host) {
-       return SizeReading(Fact(host, "memlock"), kKibPerGib,
-                          "RDMA needs to pin more memory; give the agent LimitMEMLOCK=infinity");
+       return SizeReading(
+           Fact(host, "memlock"), kKibPerGib,
+           "RDMA needs to pin more memory; raise the hard limit that the agent starts with");
      }},
     {"FILES", ReadFiles},
     {"SHM",

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ctl/check/probes.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 

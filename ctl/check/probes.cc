@@ -4,11 +4,11 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "common/environment.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "ctl/job_report.h"
-#include "ctl/submission.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "common/os/environment.h"
+#include "ctl/client/jobs.h"
 
 namespace muster {
 namespace {
@@ -25,7 +25,7 @@ echo "fact disk $(df -Pk "${TMPDIR:-/tmp}" | awk 'NR == 2 { print $4 }')"
 if [ -d /run/systemd/seats ] && ((UID >= 1000)) && [ ! -e "/var/lib/systemd/linger/$USER" ]; then
   answer=$(busctl get-property org.freedesktop.login1 /org/freedesktop/login1 \
     org.freedesktop.login1.Manager RemoveIPC 2>/dev/null)
-  [ "$answer" = "b false" ] || echo "fact remove_ipc yes"
+  [ "$answer" != "b true" ] || echo "fact remove_ipc yes"
 fi
 echo "fact unreached" $(
   for peer in $PEERS; do
@@ -102,8 +102,7 @@ if backend != "paddle":
 v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
   const std::string program =
       spec.command().has_argv() ? spec.command().argv().words(0) : spec.launch().program();
-  const bool is_python = program.substr(program.rfind('/') + 1).starts_with("python");
-  AddVariable(*spec.mutable_env(), "JOB_PYTHON", is_python ? program : "python");
+  AddVariable(*spec.mutable_env(), "JOB_PYTHON", IsPython(program) ? program : "python");
   spec.set_name("check");
   spec.set_unlisted(true);
   spec.clear_restarts();
@@ -120,9 +119,7 @@ v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
 absl::StatusOr<ProbeResult> Collect(Client& client, uint64_t id) {
   ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(id)));
   if (job.state() == v1::JobStatus::QUEUED) {
-    v1::CancelRequest cancel;
-    *cancel.mutable_job() = JobWithId(id);
-    RETURN_IF_ERROR(client.Call(rpc::kCancel, cancel).status());
+    RETURN_IF_ERROR(client.Call(rpc::kCancel, CancelOf(JobWithId(id))).status());
     return ProbeResult{.failure = kNoRoom};
   }
   ASSIGN_OR_RETURN(job, WaitForEnd(client, JobWithId(id)));

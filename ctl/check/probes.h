@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "ctl/client.h"
+#include "ctl/client/client.h"
 
 namespace muster {
 

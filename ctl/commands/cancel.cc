@@ -4,10 +4,11 @@
 
 #include "absl/time/clock.h"
 
-#include "common/job_spec.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/job_report.h"
+#include "ctl/view/job_report.h"
 
 namespace muster {
 
@@ -37,9 +38,7 @@ ExitStatus CancelCommand(Flags& flags, const Arguments& arguments) {
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
 
   ASSIGN_OR_RETURN(Client client, Client::Open());
-  v1::CancelRequest request;
-  *request.mutable_job() = ParseJobRef(name);
-  request.set_now(now);
+  const v1::CancelRequest request = CancelOf(ParseJobRef(name), now);
   // Repeated by name, it could hit a second job.
   ASSIGN_OR_RETURN(const v1::JobStatus before, request.job().id() != 0
                                                    ? client.Call(rpc::kCancel, request)

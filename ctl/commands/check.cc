@@ -6,11 +6,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 
-#include "common/address.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/text.h"
 #include "ctl/check/findings.h"
+#include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/submission.h"
+#include "ctl/commands/submission.h"
 #include "ctl/upload/upload.h"
 
 namespace muster {
@@ -83,8 +84,9 @@ void PrintLines(const std::vector<std::string>& lines, Style style, absl::string
 
 ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
   Submission submission;
-  if (const auto exit_code = submission.Parse(flags, arguments, /*file_is_optional=*/true))
+  if (const auto exit_code = submission.Parse(flags, arguments, /*file_is_optional=*/true)) {
     return *exit_code;
+  }
   v1::JobSpec spec;
   if (submission.has_file()) {
     ASSIGN_OR_RETURN(spec, submission.Load());

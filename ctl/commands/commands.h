@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/flags.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/input/flags.h"
 
 namespace muster {
 

@@ -5,14 +5,15 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "common/files.h"
-#include "common/start_program.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "common/view_key.h"
-#include "ctl/client.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/os/files.h"
+#include "common/os/start_program.h"
+#include "common/trust/view_key.h"
+#include "ctl/client/client.h"
+#include "ctl/client/config_file.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
@@ -24,8 +25,9 @@ void OpenInBrowser(const std::string& link) {
   const std::string page = DashboardLinkPath();
   const std::string redirect =
       absl::StrCat(R"(<meta http-equiv="refresh" content="0;)", link, "\">\n");
-  if (ReplaceFile(page, redirect, Sync::kNo).ok())
+  if (ReplaceFile(page, redirect, Sync::kNo).ok()) {
     StartProgram({"xdg-open", page}, env, {}).IgnoreError();
+  }
 }
 
 void Offer(const char* scheme, const Endpoint& endpoint, const std::string& key) {
@@ -72,10 +74,10 @@ ExitStatus DashboardCommand(Flags& flags, const Arguments& arguments) {
   const std::string key = MakeViewKey(HashSecret(config.token.secret), absl::Now() + valid_for);
   Endpoint endpoint{.host = web.host(), .port = static_cast<uint16_t>(web.port())};
   RETURN_IF_ERROR(CheckAddress(endpoint.host));
-  const bool on_its_loopback = IsLoopback(web.host()) && !IsWildcard(web.host());
+
   if (only_key) {
     Print(key + "\n");
-  } else if (port || (on_its_loopback && web.machine() != LocalHostName())) {
+  } else if (port || (IsOnlyLoopback(web.host()) && web.machine() != LocalHostName())) {
     return ServeHere(config, port.value_or(0), key);
   } else {
     if (IsWildcard(endpoint.host)) endpoint.host = config.controller.host;

@@ -3,10 +3,12 @@
 
 #include <ranges>
 
-#include "common/files.h"
+#include "common/os/files.h"
+#include "ctl/client/config_file.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/job_report.h"
 #include "ctl/up/remote_cluster.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
@@ -17,9 +19,7 @@ absl::Status CancelAll(Client client) {
   // The latest first, so that no waiting job starts in the place of one that is cancelled.
   for (const v1::JobStatus& job : std::views::reverse(active.jobs())) {
     Say("cancelling job ", job.id(), " (", job.name(), ")");
-    v1::CancelRequest request;
-    *request.mutable_job() = JobWithId(job.id());
-    RETURN_IF_ERROR(client.CallOnce(rpc::kCancel, request).status());
+    RETURN_IF_ERROR(client.CallOnce(rpc::kCancel, CancelOf(JobWithId(job.id()))).status());
   }
   for (const v1::JobStatus& job : active.jobs()) {
     RETURN_IF_ERROR(WaitForEnd(client, JobWithId(job.id())).status());

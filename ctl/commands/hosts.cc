@@ -2,11 +2,11 @@
 
 #include "absl/strings/str_join.h"
 
-#include "common/text.h"
-#include "ctl/client.h"
+#include "common/base/text.h"
+#include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/gpu_summary.h"
-#include "ctl/terminal.h"
+#include "ctl/view/gpu_summary.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

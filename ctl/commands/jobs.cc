@@ -1,6 +1,7 @@
-#include "common/text.h"
+#include "common/base/text.h"
+#include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/job_report.h"
+#include "ctl/view/job_report.h"
 
 namespace muster {
 namespace {
@@ -12,8 +13,9 @@ std::string Remark(const v1::JobStatus& job) {
   if (job.has_silent_since() && job.state() == v1::JobStatus::RUNNING) {
     return "silent since " + LocalTime(job.silent_since());
   }
-  if (job.attempt() > 1 && job.cause().message().empty())
+  if (job.attempt() > 1 && job.cause().message().empty()) {
     return absl::StrCat("attempt ", job.attempt());
+  }
   const std::string message = Accusation(job.cause());
   return message.substr(0, message.find('\n'));
 }

@@ -9,17 +9,17 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "common/account.h"
-#include "common/files.h"
-#include "common/pidfd.h"
-#include "common/plan_variables.h"
+#include "common/base/text.h"
+#include "common/job/plan_variables.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
 #include "common/rpc/client.h"
-#include "common/text.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
 #include "ctl/up/cluster_folder.h"
 #include "ctl/up/joining.h"
 #include "ctl/up/slurm_hosts.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

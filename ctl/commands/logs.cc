@@ -2,20 +2,22 @@
 
 #include "re2/re2.h"
 
-#include "common/host_ranges.h"
-#include "common/job_spec.h"
-#include "common/text.h"
-#include "common/times.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/job_report.h"
+#include "ctl/hosts/host_ranges.h"
 #include "ctl/logs/show_logs.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
 
 absl::StatusOr<absl::Time> ParseSince(const std::string& text) {
-  if (const absl::StatusOr<absl::Duration> ago = ParseDuration(text); ago.ok())
+  if (const absl::StatusOr<absl::Duration> ago = ParseDuration(text); ago.ok()) {
     return absl::Now() - *ago;
+  }
   const absl::TimeZone zone = absl::LocalTimeZone();
   const std::string today = absl::FormatTime("%Y-%m-%d ", absl::Now(), zone);
   for (std::string full : {text, today + text}) {
@@ -30,8 +32,9 @@ absl::StatusOr<absl::Time> ParseSince(const std::string& text) {
 
 absl::StatusOr<decltype(LineOptions::filter)> ParseGrep(const std::string& text) {
   auto pattern = std::make_shared<RE2>(text, RE2::Quiet);
-  if (!pattern->ok())
+  if (!pattern->ok()) {
     return Invalid(Printable(pattern->error()), "; put \\ before a literal ( [ * or +");
+  }
   return [pattern](absl::string_view line) {
     return RE2::PartialMatch({line.data(), line.size()}, *pattern);
   };

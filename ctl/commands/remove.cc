@@ -1,7 +1,7 @@
-#include "common/address.h"
-#include "ctl/client.h"
+#include "common/base/address.h"
+#include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 

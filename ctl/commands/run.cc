@@ -6,15 +6,15 @@
 
 #include "absl/synchronization/mutex.h"
 
-#include "common/exit_codes.h"
+#include "common/job/exit_codes.h"
+#include "ctl/client/jobs.h"
+#include "ctl/client/start_progress.h"
 #include "ctl/commands/commands.h"
-#include "ctl/dry_run.h"
-#include "ctl/job_report.h"
+#include "ctl/commands/submission.h"
 #include "ctl/logs/show_logs.h"
-#include "ctl/start_progress.h"
-#include "ctl/submission.h"
 #include "ctl/up/rehearsal.h"
 #include "ctl/upload/upload.h"
+#include "ctl/view/job_report.h"
 
 namespace muster {
 namespace {
@@ -28,10 +28,8 @@ sigset_t Interrupts() {
 }
 
 void Cancel(const ClientConfig& config, uint64_t id, bool now) {
-  v1::CancelRequest request;
-  *request.mutable_job() = JobWithId(id);
-  request.set_now(now);
-  const absl::Status sent = Client(config).Call(rpc::kCancel, request).status();
+  const absl::Status sent =
+      Client(config).Call(rpc::kCancel, CancelOf(JobWithId(id), now)).status();
   if (!sent.ok()) Say("ctl: job ", id, " is not cancelled: ", sent.message());
 }
 
@@ -121,12 +119,8 @@ ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
     ASSIGN_OR_RETURN(rehearsal, Rehearsal::Start(spec));
   }
   ASSIGN_OR_RETURN(Client client, rehearsal ? Client(rehearsal->config()) : Client::Open());
-  ExitStatus exit_status = 0;
-  if (!dry_run) {
-    exit_status = RunJob(client, spec, query, /*logs_are_kept=*/!local);
-  } else if (absl::Status printed = PrintDryRun(client, spec); !printed.ok()) {
-    exit_status = std::move(printed);
-  }
+  ExitStatus exit_status =
+      dry_run ? DryRun(client, spec) : RunJob(client, spec, query, /*logs_are_kept=*/!local);
   if (rehearsal) rehearsal->End();
   return exit_status;
 }

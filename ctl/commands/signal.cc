@@ -1,8 +1,9 @@
-#include "common/signals.h"
-#include "common/text.h"
-#include "ctl/client.h"
+#include "common/base/text.h"
+#include "common/os/signals.h"
+#include "ctl/client/client.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 

@@ -1,7 +1,8 @@
-#include "common/text.h"
-#include "ctl/client.h"
+#include "common/base/text.h"
+#include "ctl/client/client.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 
@@ -20,8 +21,7 @@ ExitStatus StacksCommand(Flags& flags, const Arguments& arguments) {
   }
   const Painter paint(STDOUT_FILENO);
   for (const v1::StackGroup& group : stacks.groups()) {
-    const std::vector<uint32_t> ranks(group.ranks().begin(), group.ranks().end());
-    const std::string who = (ranks.size() == 1 ? "rank " : "ranks ") + FormatRanges(ranks);
+    const std::string who = ListRanks({group.ranks().begin(), group.ranks().end()});
     Print(absl::StrCat(paint(Style::kBold, who), " ", group.summary(), "\n"));
     for (const std::string& frame : group.frames()) Print(absl::StrCat("  ", frame, "\n"));
   }

@@ -4,11 +4,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 
-#include "common/job_spec.h"
-#include "ctl/client.h"
+#include "common/job/job_spec.h"
+#include "ctl/client/client.h"
+#include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/status_view.h"
-#include "ctl/terminal.h"
+#include "ctl/view/status_view.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

@@ -1,9 +1,9 @@
-#include "common/account.h"
-#include "common/address.h"
-#include "common/text.h"
-#include "ctl/client.h"
+#include "common/base/address.h"
+#include "common/base/text.h"
+#include "common/os/account.h"
+#include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

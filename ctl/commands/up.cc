@@ -3,15 +3,16 @@
 
 #include "absl/strings/str_join.h"
 
-#include "common/account.h"
-#include "common/files.h"
-#include "common/text.h"
-#include "ctl/client.h"
+#include "common/base/text.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
+#include "ctl/client/client.h"
+#include "ctl/client/config_file.h"
 #include "ctl/commands/commands.h"
-#include "ctl/terminal.h"
 #include "ctl/up/local_cluster.h"
 #include "ctl/up/remote_cluster.h"
 #include "ctl/up/slurm_hosts.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
@@ -26,8 +27,9 @@ struct Options {
 
 // Each config has its own, so that several clusters can be up at once.
 std::string DefaultFolder() {
-  if (!absl::NullSafeStringView(std::getenv("MUSTER_CONFIG")).empty())
+  if (!absl::NullSafeStringView(std::getenv("MUSTER_CONFIG")).empty()) {
     return ConfigPath() + ".cluster";
+  }
   return HomeFolder() + "/.local/state/muster/cluster";
 }
 
@@ -78,17 +80,32 @@ ExitStatus Start(ClusterFolder& folder, const Options& options) {
   return 1;
 }
 
+absl::Status CheckChoice(const Flags& flags) {
+  const auto given = [&](const char* name) { return flags.Has(name); };
+  if (std::ranges::count_if(std::array{"--local", "--hostfile", "--hosts", "--slurm"}, given) !=
+      1) {
+    return Invalid("say where, with one of --local N, --hostfile FILE, --hosts NAMES or --slurm");
+  }
+  for (const char* name : {"--host-dir", "--dry-run"}) {
+    if (given(name) && (given("--local") || given("--slurm")))
+      return Invalid(name, " goes only with --hostfile or --hosts");
+  }
+  for (const char* name : {"--listen", "--controller"}) {
+    if (given(name) && given("--local"))
+      return Invalid(name, " cannot go with --local, whose cluster stays on loopback");
+  }
+  return absl::OkStatus();
+}
+
 void AddFlags(Flags& flags, Options& options) {
   RemoteSettings& remote = options.remote;
-  const auto endpoint = [](const std::string& text) {
-    return ParseEndpoint(text.starts_with(':') ? "0.0.0.0" + text : text, 0);
-  };
+  const auto endpoint = [](const std::string& text) { return ParseListenAddress(text, 0); };
   flags.Add("--local", "N",
             Into(options.local_count,
                  [](const std::string& text) { return ParseNumber(text, 1, kMaxLocalHosts); }),
             "Start N agents on this machine");
   flags.Add("--hostfile", "FILE", Into(remote.hosts, ReadHostList),
-            "Start an agent on each of these hosts, over ssh");
+            "Start an agent over ssh on each host in the file, which has one a line");
   flags.Add("--hosts", "NAMES", Into(remote.hosts, ParseHostList),
             "The same, for names such as ada@gpu[01-04],big");
   flags.AddSwitch("--slurm", options.slurm, "Start an agent on each node of this allocation");
@@ -107,7 +124,7 @@ void AddFlags(Flags& flags, Options& options) {
   flags.Add("--controller", "ADDRESS:PORT", Into(remote.controller, endpoint),
             "Where the hosts reach it (default: each finds a way)");
   flags.AddSwitch("--dry-run", options.dry_run, "Print the hosts as ssh gets them, and stop");
-  flags.Exclude("--hostfile", "--hosts");
+  flags.Check([&flags] { return CheckChoice(flags); });
 }
 
 }  // namespace
@@ -116,10 +133,6 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   Options options;
   AddFlags(flags, options);
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
-  const bool by_ssh = !options.remote.hosts.empty();
-  if (std::ranges::count(std::array{options.local_count > 0, by_ssh, options.slurm}, true) != 1) {
-    return Invalid("say where, with one of --local N, --hostfile FILE, --hosts NAMES or --slurm");
-  }
   if (options.dry_run) {
     for (const ListedHost& host : options.remote.hosts) Print(host.Destination() + "\n");
     return 0;
@@ -129,8 +142,9 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::string earlier, FindEarlier());
   if (!earlier.empty()) {
     ASSIGN_OR_RETURN(ClusterFolder folder, ClusterFolder::Open(earlier));
-    if (by_ssh && !folder.record().ssh_hosts().empty()) return Start(folder, options);
-    return Refused("a cluster is already up; stop it with 'ctl down'");
+    if (!options.remote.hosts.empty() && !folder.record().ssh_hosts().empty())
+      return Start(folder, options);
+    return Refused("a cluster is already up, or was left behind; remove it with 'ctl down'");
   }
   ASSIGN_OR_RETURN(
       ClusterFolder folder,

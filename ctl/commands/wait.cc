@@ -1,8 +1,9 @@
 #include <unistd.h>
 
+#include "ctl/client/jobs.h"
+#include "ctl/client/start_progress.h"
 #include "ctl/commands/commands.h"
-#include "ctl/job_report.h"
-#include "ctl/start_progress.h"
+#include "ctl/view/job_report.h"
 
 namespace muster {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/host_ranges.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "ctl/hosts/host_ranges.h"
 #include "ctl/job_file/values.h"
 
 namespace muster {
@@ -42,8 +42,9 @@ absl::Status ReadEntry(const YamlNode& node, v1::JobSpec& spec, size_t& gpu_ids)
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandHosts(pattern.name()));
   if (names.empty()) return Invalid("a host has no name");
-  if (spec.hosts_size() + names.size() > kMaxHosts)
+  if (spec.hosts_size() + names.size() > kMaxHosts) {
     return Invalid("more than the limit of 16,384 hosts");
+  }
   gpu_ids += names.size() * pattern.gpus().ids().ids_size();
   if (gpu_ids > kMaxYamlValues) {
     return Invalid("more than the limit of 100,000 values, with ranges expanded");

@@ -2,7 +2,7 @@
 
 #include "absl/status/status.h"
 
-#include "common/yaml.h"
+#include "common/input/yaml.h"
 #include "proto/job.pb.h"
 
 namespace muster {

@@ -8,11 +8,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
-#include "common/files.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/text_file.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/input/text_file.h"
+#include "common/job/job_spec.h"
+#include "common/os/files.h"
 #include "ctl/launchers/launch_line.h"
 #include "ctl/launchers/resolve.h"
 
@@ -46,6 +46,13 @@ absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
     settings.push_back({.key = *key, .place = name->place, .value = value});
   }
   return settings;
+}
+
+absl::Status ExplainUnreadable(const absl::Status& error, const std::string& path) {
+  const std::string ending = std::filesystem::path(path).extension();
+  if (ending != ".py" && ending != ".sh") return Invalid(error.message());
+  return Invalid(path, " is not a job file; write one with a line like ",
+                 Quoted(absl::StrCat("command: ", ending == ".py" ? "python " : "bash ", path)));
 }
 
 absl::Status ApplySet(const std::string& set, std::vector<Setting>& settings) {
@@ -117,7 +124,9 @@ void Inherit(JobDraft& draft) {
 
 absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides& overrides,
                                      Environment submitter_env) {
-  ASSIGN_OR_RETURN(std::vector<Setting> settings, ReadSettings(path));
+  absl::StatusOr<std::vector<Setting>> read = ReadSettings(path);
+  if (!read.ok()) return ExplainUnreadable(read.status(), path);
+  std::vector<Setting>& settings = *read;
   for (const std::string& set : overrides.sets) RETURN_IF_ERROR(ApplySet(set, settings));
 
   // A pipe, such as /dev/stdin, has no folder of its own.

@@ -2,26 +2,13 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 
-#include "common/environment.h"
-#include "common/yaml.h"
-#include "proto/job.pb.h"
+#include "common/input/yaml.h"
+#include "ctl/launchers/job_draft.h"
 
 namespace muster {
-
-// A job while its file is being read.
-struct JobDraft {
-  // Where relative paths start.
-  std::string folder;
-  Environment submitter_env;
-  v1::JobSpec spec;
-  bool upload = false;
-  std::string upload_to = "~/muster-uploads";
-  std::vector<std::string> warnings;
-};
 
 struct JobKey {
   const char* name;

@@ -2,9 +2,9 @@
 
 #include "absl/strings/match.h"
 
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 #include "ctl/launchers/launch_line.h"
 
 namespace muster {

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/yaml.h"
+#include "common/input/yaml.h"
 #include "proto/job.pb.h"
 
 namespace muster {

@@ -3,8 +3,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 
-#include "common/status.h"
-#include "common/yaml.h"
+#include "common/base/status.h"
+#include "common/input/yaml.h"
 #include "ctl/launchers/adapter.h"
 
 namespace muster {

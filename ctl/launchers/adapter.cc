@@ -2,9 +2,9 @@
 
 #include "absl/strings/match.h"
 
-#include "common/account.h"
-#include "common/files.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
 
 namespace muster {
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "ctl/job_file/keys.h"
+#include "ctl/launchers/job_draft.h"
 #include "ctl/launchers/launcher_flags.h"
 
 namespace muster {

@@ -4,10 +4,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "ctl/job_file/hostfile.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "ctl/hosts/hostfile.h"
 #include "ctl/launchers/adapter.h"
 #include "ctl/launchers/key_filler.h"
 
@@ -57,8 +57,9 @@ HostList ParseFilter(const std::string& filter) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(entry, absl::MaxSplits(':', 1));
     hosts.emplace_back().set_name(parts.first);
-    for (const std::string& id : SplitList(parts.second))
+    for (const std::string& id : SplitList(parts.second)) {
       hosts.back().mutable_gpus()->mutable_ids()->add_ids(id);
+    }
   }
   return hosts;
 }
@@ -70,8 +71,9 @@ absl::StatusOr<HostList> Filter(const HostList& hosts, const HostList& filter, b
       return Invalid(Quoted(entry.name()), " is in ", include ? "--include" : "--exclude",
                      " but is not one of the hosts");
     }
-    if (!include && entry.has_gpus())
+    if (!include && entry.has_gpus()) {
       return CannotHonour("--exclude of single GPUs (use --include)");
+    }
   }
   HostList kept;
   for (const v1::HostRequest& host : hosts) {

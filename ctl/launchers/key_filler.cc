@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_join.h"
 
-#include "common/address.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
@@ -53,8 +53,9 @@ absl::Status FillHosts(const std::string& source, const std::vector<v1::HostRequ
 
 absl::Status FillRanksPerHost(const std::string& source, uint32_t ranks, v1::JobSpec& spec) {
   if (spec.ranks_per_host() == 0) spec.set_ranks_per_host(ranks);
-  if (spec.ranks_per_host() != ranks)
+  if (spec.ranks_per_host() != ranks) {
     return Contradicts(source, "ranks_per_host: ", spec.ranks_per_host());
+  }
   for (const v1::HostRequest& host : spec.hosts()) {
     if (host.ranks() != 0 && host.ranks() != ranks) {
       return Contradicts(source, Count(host.ranks(), "rank"), " on ", host.name());
@@ -90,8 +91,9 @@ absl::Status FillGpuIds(const std::string& source, const std::string& list, v1::
   if (own.has_ids() && !std::ranges::equal(own.ids().ids(), ids)) {
     return Contradicts(source, "gpu_ids: ", absl::StrJoin(own.ids().ids(), ","));
   }
-  if (own.has_count() && own.count() != ids.size())
+  if (own.has_count() && own.count() != ids.size()) {
     return Contradicts(source, "gpus: ", own.count());
+  }
   for (const v1::HostRequest& host : spec.hosts()) {
     if (host.has_gpus()) return Contradicts(source, "GPUs on ", host.name());
   }

@@ -31,8 +31,9 @@ class Tokenizer {
       token.is_operator = true;
       at_ += length;
     } else {
-      while (at_ < text_.size() && !absl::StrContains(" \t\n;&|<>()", text_[at_]))
+      while (at_ < text_.size() && !absl::StrContains(" \t\n;&|<>()", text_[at_])) {
         ReadPart(token.word);
+      }
     }
     token.end = at_ = std::min(at_, text_.size());
     token.word.raw = std::string(text_.substr(token.begin, token.end - token.begin));
@@ -55,8 +56,9 @@ class Tokenizer {
     for (const absl::string_view name : {"&>>", "&>", ">>", ">&", "<&", ">", "<", "&&", "||", "|&",
                                          "|", "&", ";", "\n", "(", ")"}) {
       const bool takes_descriptor = name[0] == '>' || name[0] == '<';
-      if (absl::StartsWith(rest, name) && (digits == 0 || takes_descriptor))
+      if (absl::StartsWith(rest, name) && (digits == 0 || takes_descriptor)) {
         return digits + name.size();
+      }
     }
     return 0;
   }
@@ -82,8 +84,9 @@ class Tokenizer {
       return;
     }
     const size_t begin = at_;
-    if (At("$") || At("`") || (!quoted && absl::StrContains("*?{~", text_[at_])))
+    if (At("$") || At("`") || (!quoted && absl::StrContains("*?{~", text_[at_]))) {
       word.literal = false;
+    }
     if (At("$(") || At("${")) {
       SkipNested(text_[at_ + 1], At("$(") ? ')' : '}');
     } else if (At("`")) {
@@ -153,8 +156,9 @@ LaunchLine ParseLaunchLine(absl::string_view text) {
   bool between = true;
   Tokenizer tokenizer(text);
   while (const std::optional<Token> token = tokenizer.Next()) {
-    if (token->word.raw != "\n")
+    if (token->word.raw != "\n") {
       line.ends_in_ampersand = token->is_operator && token->word.raw == "&";
+    }
     if (EndsCommand(*token)) {
       between = true;
       continue;
@@ -168,8 +172,9 @@ LaunchLine ParseLaunchLine(absl::string_view text) {
   line.rest = std::string(text.substr(commands[0].words_end));
   line.redirects = commands[0].redirects;
   line.arguments_end = commands.back().words_end;
-  for (size_t i = 1; i < commands.size(); ++i)
+  for (size_t i = 1; i < commands.size(); ++i) {
     line.later_commands.push_back(std::move(commands[i].words));
+  }
   return line;
 }
 

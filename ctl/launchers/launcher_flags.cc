@@ -6,11 +6,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 
-#include "common/address.h"
-#include "common/host_ranges.h"
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "ctl/hosts/host_ranges.h"
 #include "ctl/launchers/key_filler.h"
 
 namespace muster {
@@ -44,11 +44,13 @@ std::optional<std::string> KnownValue(const Word& value, const v1::JobSpec& spec
 
 absl::Status ApplyCount(const std::string& source, absl::string_view text, Meaning meaning,
                         v1::JobSpec& spec) {
-  if (meaning == Meaning::kRanksPerHost && (text == "gpu" || text == "auto"))
+  if (meaning == Meaning::kRanksPerHost && (text == "gpu" || text == "auto")) {
     return absl::OkStatus();
+  }
   if (const size_t colon = text.find(':'); colon != absl::string_view::npos) {
-    if (text.substr(0, colon) != text.substr(colon + 1))
+    if (text.substr(0, colon) != text.substr(colon + 1)) {
       return CannotHonour("the elastic " + source);
+    }
     text = text.substr(0, colon);
   }
   const absl::StatusOr<uint64_t> count =
@@ -172,8 +174,9 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
     const size_t equals = words[i].text.find('=');
     const std::string name = words[i].text.substr(0, equals);
     const LauncherFlag* flag = FindFlag(name, table, !forward_unknown);
-    if (flag == nullptr && !forward_unknown)
+    if (flag == nullptr && !forward_unknown) {
       return CannotHonour("the unknown flag " + Quoted(name));
+    }
     if (flag == nullptr) flag = &kUnknown;
     Word value;
     if (equals != std::string::npos) {
@@ -194,8 +197,9 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
 
   // In the order of Meaning, so that hosts are settled before ranks.
   std::ranges::stable_sort(given, {}, &Given::meaning);
-  for (const Given& flag : given)
+  for (const Given& flag : given) {
     RETURN_IF_ERROR(ApplyMeaning(flag.name, flag.value, flag.meaning, draft));
+  }
   return parsed;
 }
 

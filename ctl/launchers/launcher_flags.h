@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "ctl/job_file/keys.h"
+#include "ctl/launchers/job_draft.h"
 #include "ctl/launchers/launch_line.h"
 
 namespace muster {

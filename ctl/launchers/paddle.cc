@@ -1,9 +1,9 @@
 // python -m paddle.distributed.launch, for collective jobs.
 #include <algorithm>
 
-#include "common/address.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
 #include "ctl/launchers/adapter.h"
 #include "ctl/launchers/key_filler.h"
 
@@ -39,8 +39,9 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
     return CannotHonour("--run_mode " + Printable(flags.own["--run_mode"].text));
   }
   // It runs anything but a Python file as a program.
-  if (!flags.script.text.ends_with(".py") && !flags.script.text.ends_with(".pyc"))
+  if (!flags.script.text.ends_with(".py") && !flags.script.text.ends_with(".pyc")) {
     flags.own["--no_python"];
+  }
   Replacement replacement{.launcher = "paddle"};
   RETURN_IF_ERROR(RunScript(flags, "", replacement));
   return replacement;

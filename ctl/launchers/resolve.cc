@@ -9,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
-#include "common/job_spec.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 #include "ctl/launchers/adapter.h"
 
 namespace muster {
@@ -56,18 +56,12 @@ bool Lists(const char* list, const std::string& word) {
   return std::ranges::count(SplitList(list), word) > 0;
 }
 
-bool IsPython(const Word& word) {
-  const std::string name = word.BaseName();
-  return name.starts_with("python") &&
-         name.find_first_not_of("0123456789.t", 6) == std::string::npos;
-}
-
 std::optional<std::pair<Adapter, Invocation>> Recognise(std::span<const Word> words) {
   if (words.empty()) return std::nullopt;
   size_t dash_m = 1;
   while (dash_m < words.size() && words[dash_m].text == "-u") ++dash_m;
   const bool runs_module =
-      IsPython(words[0]) && dash_m + 1 < words.size() && words[dash_m].text == "-m";
+      IsPython(words[0].text) && dash_m + 1 < words.size() && words[dash_m].text == "-m";
   for (const Adapter& adapter : Adapters()) {
     if (runs_module && Lists(adapter.modules, words[dash_m + 1].text)) {
       return {{adapter,
@@ -179,7 +173,7 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
   }
   if (line.words.empty()) return;
   const Word& program = line.words[0];
-  if (spec.launcher().empty() && IsPython(program)) spec.set_launcher("torch");
+  if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher("torch");
   const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
   const bool defines_function = absl::StartsWith(absl::StripLeadingAsciiWhitespace(line.rest), "(");
   if (spec.command().has_shell() && program.literal && !program.text.starts_with('-') &&

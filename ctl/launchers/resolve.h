@@ -2,7 +2,7 @@
 
 #include "absl/status/status.h"
 
-#include "ctl/job_file/keys.h"
+#include "ctl/launchers/job_draft.h"
 
 namespace muster {
 

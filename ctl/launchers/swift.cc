@@ -1,5 +1,5 @@
 // ms-swift. Its command would start torchrun, so Muster runs the module behind it instead.
-#include "common/status.h"
+#include "common/base/status.h"
 #include "ctl/launchers/adapter.h"
 
 namespace muster {

@@ -1,5 +1,5 @@
 // torchrun, python -m torch.distributed.run, and the older torch.distributed.launch.
-#include "common/status.h"
+#include "common/base/status.h"
 #include "ctl/launchers/adapter.h"
 #include "ctl/launchers/key_filler.h"
 
@@ -45,8 +45,9 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
 absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   ASSIGN_OR_RETURN(ParsedFlags flags,
                    ApplyFlags(line.words, kFlags, /*forward_unknown=*/false, draft));
-  if (flags.own.contains("--standalone"))
+  if (flags.own.contains("--standalone")) {
     RETURN_IF_ERROR(FillHostCount("--standalone", 1, draft.spec));
+  }
   Replacement replacement{.prepare = "MUSTER_PYTHON=${PYTHON_EXEC:-$MUSTER_PYTHON}\n"};
   for (const auto& [flag, variable] :
        {std::pair("--rdzv_id", "TORCHELASTIC_RUN_ID"), std::pair("--role", "ROLE_NAME")}) {

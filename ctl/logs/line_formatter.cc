@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
-#include "ctl/terminal.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

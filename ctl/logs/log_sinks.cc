@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "common/fd.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "ctl/terminal.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/os/fd.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

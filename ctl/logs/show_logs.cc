@@ -8,12 +8,13 @@
 
 #include "absl/strings/str_split.h"
 
-#include "common/job_spec.h"
-#include "common/log_record.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "ctl/job_report.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "common/job/log_record.h"
+#include "ctl/client/jobs.h"
 #include "ctl/logs/log_sinks.h"
+#include "ctl/view/job_report.h"
 
 namespace muster {
 namespace {
@@ -47,8 +48,9 @@ absl::StatusOr<std::vector<LogSource>> ChooseSources(const v1::JobStatus& job,
   std::vector<LogSource> sources;
   for (const v1::JobHost& host : job.hosts()) {
     if (!query.hosts.empty() && std::ranges::count(query.hosts, host.name()) == 0) continue;
-    if (query.ranks.empty())
+    if (query.ranks.empty()) {
       sources.push_back({.id = HostSource(host.machine_rank()), .host = host.name()});
+    }
     for (uint32_t rank = host.first_rank(); rank < host.first_rank() + host.rank_count(); ++rank) {
       if (chosen(rank)) sources.push_back({.id = static_cast<int32_t>(rank), .host = host.name()});
     }

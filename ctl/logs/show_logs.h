@@ -9,7 +9,7 @@
 
 #include "absl/time/time.h"
 
-#include "ctl/client.h"
+#include "ctl/client/client.h"
 #include "ctl/logs/line_formatter.h"
 
 namespace muster {

@@ -13,12 +13,12 @@
 
 #include "absl/strings/ascii.h"
 
-#include "common/files.h"
-#include "common/pidfd.h"
-#include "common/process_lock.h"
-#include "common/random.h"
-#include "common/start_program.h"
-#include "common/status.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
+#include "common/os/process_lock.h"
+#include "common/os/start_program.h"
 
 namespace muster {
 namespace {
@@ -169,8 +169,9 @@ absl::Status ClusterFolder::Stop() const {
   RETURN_IF_ERROR(EndLockHolders(daemons, SIGKILL, absl::Seconds(30)));
   std::vector<std::string> keepers;
   for (const std::string& agent : daemons) {
-    for (std::string& attempt : Subfolders(agent + "/attempts"))
+    for (std::string& attempt : Subfolders(agent + "/attempts")) {
       keepers.push_back(std::move(attempt));
+    }
   }
   return EndLockHolders(keepers, SIGTERM, absl::Minutes(2));
 }

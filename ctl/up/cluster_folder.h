@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/client_config.h"
-#include "common/environment.h"
-#include "common/fd.h"
+#include "common/os/environment.h"
+#include "common/os/fd.h"
+#include "common/trust/client_config.h"
 #include "proto/records.pb.h"
 
 namespace muster {

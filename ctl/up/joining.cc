@@ -5,8 +5,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "common/status.h"
-#include "ctl/terminal.h"
+#include "common/base/status.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 
-#include "common/address.h"
-#include "common/flags.h"
+#include "common/base/address.h"
+#include "common/input/flags.h"
 
 namespace muster {
 

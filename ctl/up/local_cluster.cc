@@ -8,12 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
-#include "common/files.h"
-#include "common/pidfd.h"
-#include "common/plan_variables.h"
-#include "common/start_program.h"
-#include "common/status.h"
-#include "ctl/terminal.h"
+#include "common/base/status.h"
+#include "common/job/plan_variables.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
+#include "common/os/start_program.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 
@@ -55,8 +55,9 @@ absl::StatusOr<ClientConfig> StartLocalCluster(ClusterFolder& folder,
                          .token_file = folder.join_token_file()};
     const std::string devices = absl::StrJoin(hosts[i].devices, ",");
     if (hosts[i].real_devices) {
-      for (const v1::Vendor vendor : kVendors)
+      for (const v1::Vendor vendor : kVendors) {
         options.env[VisibleDevicesVariable(vendor)] = devices;
+      }
     } else {
       options.more_flags = {"--devices", devices};
     }

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/client_config.h"
+#include "common/trust/client_config.h"
 #include "ctl/up/cluster_folder.h"
 
 namespace muster {

@@ -5,14 +5,14 @@
 
 #include <algorithm>
 
-#include "common/files.h"
-#include "common/job_spec.h"
-#include "common/random.h"
-#include "common/start_program.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "ctl/terminal.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "common/os/files.h"
+#include "common/os/start_program.h"
 #include "ctl/up/local_cluster.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {
@@ -23,8 +23,9 @@ void DeclareStandIns(const v1::JobSpec& spec, std::vector<LocalHost>& hosts) {
   for (size_t i = 0; i < hosts.size(); ++i) {
     const Demand demand = DemandOn(spec, i, 0);
     hosts[i].devices = demand.gpu_ids;
-    while (hosts[i].devices.size() < demand.gpus)
+    while (hosts[i].devices.size() < demand.gpus) {
       hosts[i].devices.push_back(absl::StrCat(hosts[i].devices.size()));
+    }
     any = any || demand.gpus > 0;
   }
   if (any) Say("--local: this machine has no GPU, so the job's GPU ids stand for nothing");

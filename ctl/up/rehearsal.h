@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/client_config.h"
-#include "common/fd.h"
+#include "common/os/fd.h"
+#include "common/trust/client_config.h"
 #include "proto/job.pb.h"
 
 namespace muster {

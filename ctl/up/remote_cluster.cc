@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "common/account.h"
-#include "common/interfaces.h"
-#include "common/status.h"
-#include "ctl/client.h"
+#include "common/base/status.h"
+#include "common/os/account.h"
+#include "common/os/interfaces.h"
+#include "ctl/client/client.h"
+#include "ctl/client/config_file.h"
 #include "ctl/up/slurm_hosts.h"
 #include "ctl/up/ssh_hosts.h"
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "common/client_config.h"
-#include "ctl/job_file/hostfile.h"
+#include "common/trust/client_config.h"
+#include "ctl/hosts/hostfile.h"
 #include "ctl/up/cluster_folder.h"
 
 namespace muster {

@@ -13,13 +13,13 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 
-#include "common/files.h"
-#include "common/job_spec.h"
-#include "common/pidfd.h"
-#include "common/plan_variables.h"
-#include "common/start_program.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "common/job/plan_variables.h"
+#include "common/os/files.h"
+#include "common/os/pidfd.h"
+#include "common/os/start_program.h"
 
 namespace muster {
 namespace {

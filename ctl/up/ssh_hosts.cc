@@ -12,12 +12,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "common/account.h"
-#include "common/files.h"
-#include "common/start_program.h"
-#include "common/text.h"
-#include "ctl/terminal.h"
+#include "common/base/text.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
+#include "common/os/start_program.h"
 #include "ctl/upload/archive_writer.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 
-#include "ctl/client.h"
-#include "ctl/job_file/hostfile.h"
+#include "ctl/client/client.h"
+#include "ctl/hosts/hostfile.h"
 #include "ctl/up/cluster_folder.h"
 #include "ctl/up/joining.h"
 

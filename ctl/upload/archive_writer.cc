@@ -9,8 +9,8 @@
 
 #include "archive.h"
 #include "archive_entry.h"
-#include "common/fd.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/os/fd.h"
 
 namespace muster {
 namespace {
@@ -62,8 +62,9 @@ absl::Status ArchiveWriter::Add(const std::string& name, const std::string& path
     const size_t wanted = std::min(kReadBytes, size - offset);
     const absl::StatusOr<std::string> data = ReadAt(file.get(), offset, wanted);
     RETURN_IF_ERROR(Annotate(data.status(), path));
-    if (data->size() < wanted)
+    if (data->size() < wanted) {
       return absl::AbortedError(path + " shrank as it was read; try again");
+    }
     RETURN_IF_ERROR(Check(archive_write_data(archive_, data->data(), wanted)));
     on_read(wanted);
   }

@@ -12,12 +12,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "common/files.h"
-#include "common/job_spec.h"
-#include "common/random.h"
-#include "common/start_program.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "common/os/files.h"
+#include "common/os/start_program.h"
 
 namespace muster {
 namespace {

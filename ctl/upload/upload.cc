@@ -2,14 +2,14 @@
 
 #include "absl/time/clock.h"
 
-#include "common/account.h"
-#include "common/checksum.h"
-#include "common/files.h"
-#include "common/random.h"
-#include "common/text.h"
-#include "ctl/terminal.h"
+#include "common/base/checksum.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "common/os/account.h"
+#include "common/os/files.h"
 #include "ctl/upload/archive_writer.h"
 #include "ctl/upload/snapshot.h"
+#include "ctl/view/terminal.h"
 
 namespace muster {
 namespace {

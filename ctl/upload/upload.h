@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 
-#include "ctl/client.h"
+#include "ctl/client/client.h"
 #include "proto/job.pb.h"
 
 namespace muster {

@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_format.h"
 
-#include "agent/ports.h"
-#include "common/times.h"
-#include "common/version.h"
+#include "agent/machine/ports.h"
+#include "common/base/times.h"
+#include "common/base/version.h"
 
 namespace muster {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "agent/attempts.h"
-#include "agent/controller_link.h"
-#include "common/log_record.h"
+#include "agent/attempts/attempts.h"
+#include "agent/link/controller_link.h"
+#include "common/job/log_record.h"
 
 namespace muster {
 

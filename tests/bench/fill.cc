@@ -2,9 +2,9 @@
 // then of the latest that is queued. The controller must be stopped.
 #include <iostream>
 
-#include "common/random.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/random.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
 #include "controller/store/database.h"
 
 namespace muster {

@@ -8,10 +8,10 @@
 #include <deque>
 #include <iostream>
 
-#include "common/client_config.h"
-#include "common/daemon.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/os/daemon.h"
+#include "common/trust/client_config.h"
 #include "tests/bench/fake_host.h"
 
 namespace muster {

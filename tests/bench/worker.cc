@@ -28,8 +28,9 @@ int Idle(const char* fifo) {
 }
 
 void WriteDigits(size_t number, std::span<char> field) {
-  for (size_t i = field.size(); i-- > 0; number /= 10)
+  for (size_t i = field.size(); i-- > 0; number /= 10) {
     field[i] = static_cast<char>('0' + number % 10);
+  }
 }
 
 int Flood(size_t lines) {
@@ -42,15 +43,17 @@ int Flood(size_t lines) {
     WriteDigits(pid, text.first(8));
     WriteDigits(line, text.subspan(9, 10));
     text.back() = '\n';
-    if ((line + 1) % kLinesAtOnce == 0 && write(STDOUT_FILENO, block.data(), block.size()) < 0)
+    if ((line + 1) % kLinesAtOnce == 0 && write(STDOUT_FILENO, block.data(), block.size()) < 0) {
       return 1;
+    }
   }
   return 0;
 }
 
 int Spawn(size_t count, const char* self, char** arguments) {
-  for (pid_t pid = 0; count > 0; --count)
+  for (pid_t pid = 0; count > 0; --count) {
     posix_spawn(&pid, self, nullptr, nullptr, arguments, environ);
+  }
   while (wait(nullptr) > 0) {
   }
   return 0;

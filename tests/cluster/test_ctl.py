@@ -34,9 +34,28 @@ def test_a_proxy_for_downloads_is_not_used(ctl):
 def test_mistyped_commands_and_flags_get_suggestions(lone_ctl):
     assert "did you mean 'submit'?" in lone_ctl("sumbit", status=2).stderr
     assert "did you mean '--rank'?" in lone_ctl("logs", "--rnak", "2", status=2).stderr
+    assert "did you mean 'cancel'?" in lone_ctl("kill", status=2).stderr
+    assert "Usage: ctl signal [OPTIONS] SIG [JOB]" in lone_ctl("signal", "--help").stdout
     assert "FILE is required" in lone_ctl("submit", status=2).stderr
     assert "unexpected argument 'b'" in lone_ctl("status", "a", "b", status=2).stderr
     assert lone_ctl("--version").stdout.startswith("ctl 0.")
+
+
+def test_a_command_or_script_in_place_of_a_job_file_is_explained(lone_ctl):
+    lone_ctl.write("train.py", "import torch\n")
+    for words in (["python", "train.py"], ["--", "python", "train.py"]):
+        assert "'command: python train.py'" in lone_ctl("run", *words, status=2).stderr
+    assert "'command: python train.py'" in lone_ctl("submit", "train.py", status=2).stderr
+    assert "No such file" in lone_ctl("submit", "job.yaml", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["", "--hosts a --slurm", "--local 1 --dry-run", "--local 1 --listen :7470", "--slurm --host-dir x"],
+)
+def test_up_refuses_flags_that_it_would_have_to_ignore(lone_ctl, folder, flags):
+    assert "See 'ctl up --help'" in lone_ctl("up", *flags.split(), status=2).stderr
+    assert [path.name for path in folder.iterdir()] == ["work"]
 
 
 def test_a_bad_job_file_is_refused_before_anything_starts(lone_ctl):

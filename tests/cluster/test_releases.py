@@ -28,3 +28,17 @@ def test_one_release_apart_work_together_and_two_are_refused(make_cluster, folde
     refusal = "muster-agent {} and muster-controller {} are more than one release apart"
     wait_for(lambda: refusal.format(*versions) in agent.log)
     assert cluster.controller.log.count(refusal.format(*versions)) == 1
+    assert refusal.format(*versions) in cluster.ctl.hosts()["a"]["reason"]
+
+
+def test_a_new_host_that_is_refused_is_listed_until_it_is_mended(make_cluster, folder):
+    cluster = make_cluster()
+    agent = cluster.agent("a", "--allow-root")
+    (folder / "muster-keeper").symlink_to(PROGRAMS / "muster-keeper")
+    agent.command[0] = folder / "muster-agent"
+    relabel(PROGRAMS / "muster-agent", agent.command[0], 2)
+    agent.start(wait=False)
+    wait_for(lambda: "is refused: muster-agent" in cluster.ctl("hosts").stdout)
+    agent.command[0] = PROGRAMS / "muster-agent"
+    agent.restart()
+    assert cluster.ctl.run("echo works").stdout == "works\n"

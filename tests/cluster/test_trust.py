@@ -2,6 +2,7 @@
 
 import pwd
 import re
+import shutil
 import socket
 import stat
 
@@ -9,7 +10,7 @@ import grpc
 import pytest
 
 from harness.ctl import ROOT
-from harness.waiting import wait_for
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 
 def every_rpc():
@@ -161,3 +162,18 @@ def test_state_folders_are_private_and_have_one_daemon(cluster):
         daemon.process = first
         assert second.wait(60) == 1
         assert f"is in use by process {first.pid}" in daemon.log
+
+
+@pytest.mark.isolated
+def test_the_ca_is_replaced_as_the_manual_says_under_a_running_job(cluster, ctl):
+    ada = cluster.ctl_of("ada")
+    job = ctl.submit(WAIT_FOR_GO, hosts=2)
+    ctl.wait_for_state(job, "RUNNING")
+    shutil.rmtree(cluster.controller.state / "tls")
+    cluster.controller.restart()
+    assert "not the controller that issued this token" in ada("hosts", status=1).stderr
+    for agent in cluster.agents.values():
+        agent.restart()
+    cluster.ctl_of("ada")("hosts")
+    ctl.write("go", "")
+    ctl("wait", job)

@@ -9,18 +9,18 @@
 #include "absl/strings/str_join.h"
 
 #include "agent/keeper/tail.h"
-#include "common/address.h"
-#include "common/fd.h"
-#include "common/host_ranges.h"
-#include "common/job_spec.h"
-#include "common/log_record.h"
-#include "common/signals.h"
-#include "common/text.h"
-#include "common/text_file.h"
-#include "common/times.h"
-#include "common/token.h"
+#include "common/base/address.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/input/text_file.h"
+#include "common/job/job_spec.h"
+#include "common/job/log_record.h"
+#include "common/os/fd.h"
+#include "common/os/signals.h"
+#include "common/trust/token.h"
 #include "controller/blame/finding.h"
-#include "ctl/job_file/hostfile.h"
+#include "ctl/hosts/host_ranges.h"
+#include "ctl/hosts/hostfile.h"
 #include "ctl/job_file/job_file.h"
 #include "ctl/launchers/launch_line.h"
 #include "ctl/launchers/resolve.h"
@@ -91,8 +91,9 @@ void Ranges(absl::string_view input) {
   if (const auto duration = ParseDuration(input); Accepted(duration)) {
     Require(*duration >= absl::ZeroDuration() && *duration <= kLongestDuration, "a sane duration");
   }
-  if (const auto signal = ParseSignal(input); Accepted(signal))
+  if (const auto signal = ParseSignal(input); Accepted(signal)) {
     Require(IsSignal(*signal), "a signal");
+  }
   if (const auto endpoint = ParseEndpoint(input, 1); Accepted(endpoint)) {
     const auto again = ParseEndpoint(endpoint->ToString(), 2);
     Require(again.ok() && again->ToString() == endpoint->ToString(), "an address reads back");

@@ -32,8 +32,9 @@ std::ifstream OpenFile(const std::string& suffix = "") {
 std::vector<Gpu> ReadGpus() {
   std::ifstream file = OpenFile();
   std::vector<Gpu> gpus;
-  for (Gpu gpu; std::getline(file >> gpu.bus >> gpu.state >> std::ws, gpu.model);)
+  for (Gpu gpu; std::getline(file >> gpu.bus >> gpu.state >> std::ws, gpu.model);) {
     gpus.push_back(gpu);
+  }
   return gpus;
 }
 

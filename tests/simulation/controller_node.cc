@@ -1,6 +1,6 @@
 #include "tests/simulation/controller_node.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 
 namespace muster::simulation {
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/attempts.h"
+#include "agent/attempts/attempts.h"
 #include "tests/simulation/controller_node.h"
 #include "tests/simulation/keeper_model.h"
 

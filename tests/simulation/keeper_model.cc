@@ -1,6 +1,6 @@
 #include "tests/simulation/keeper_model.h"
 
-#include "common/times.h"
+#include "common/base/times.h"
 
 namespace muster::simulation {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 
 namespace muster::simulation {
 namespace {
@@ -44,8 +44,9 @@ void Ledger::OnRanksStarting(const std::string& attempt_id, const std::string& h
   for (const auto& [id, other] : attempts) {
     if (other.job_name != attempt.job_name || other.started.empty()) continue;
     ++started;
-    if (id == attempt_id || other.number > attempt.number || attempt.given_up.contains(host))
+    if (id == attempt_id || other.number > attempt.number || attempt.given_up.contains(host)) {
       continue;
+    }
     for (const auto& [holder, gpus] : other.gpus_held) {
       Require(other.given_up.contains(holder), "3: an attempt starts once the last one is gone",
               id);

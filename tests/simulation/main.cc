@@ -3,8 +3,8 @@
 
 #include <iostream>
 
-#include "common/flags.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/input/flags.h"
 #include "tests/simulation/world.h"
 
 namespace muster::simulation {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
-#include "common/checksum.h"
+#include "common/base/checksum.h"
 
 namespace muster::simulation {
 

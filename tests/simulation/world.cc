@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/job_spec.h"
-#include "common/times.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
 #include "tests/simulation/host_node.h"
 
 namespace muster::simulation {

@@ -1,8 +1,8 @@
 // The agent's decisions, and what it finds on its host.
-#include "agent/attempts.h"
+#include "agent/attempts/attempts.h"
 
 #include "agent/devices/discovery.h"
-#include "common/plan.h"
+#include "common/job/plan.h"
 #include "tests/unit/support.h"
 
 namespace muster {
@@ -87,8 +87,9 @@ TEST(DevicesTest, AmdGpusAreTheNodesThatHaveADeviceFile) {
 
 TEST(DevicesTest, AscendDevicesAreNumberedFromZeroAndListedInRisingOrder) {
   const TempFolder root;
-  for (const char* name : {"davinci4", "davinci5", "davinci_manager"})
+  for (const char* name : {"davinci4", "davinci5", "davinci_manager"}) {
     root.Write(std::string("dev/") + name, "");
+  }
   EXPECT_EQ(DiscoverDevices(Nvml(), root.path(), {}).devices_size(), 2);
   EXPECT_EQ(
       DiscoverDevices(Nvml(), root.path(), {{"ASCEND_RT_VISIBLE_DEVICES", "1"}}).ShortDebugString(),

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 
 #include "agent/keeper/tail.h"
-#include "common/times.h"
+#include "common/base/times.h"
 #include "controller/blame/stacks.h"
 #include "controller/blame/verdict.h"
 #include "tests/unit/support.h"
@@ -34,8 +34,9 @@ std::string Aborted(const std::string& what) {
       "terminate called after throwing an instance of "
       "'c10::DistBackendError'\n  what():  ",
       what, "\n");
-  for (int i = 0; i < 100; ++i)
+  for (int i = 0; i < 100; ++i) {
     absl::StrAppend(&text, "frame #", i, ": ", std::string(200, 'x'), "\n");
+  }
   text += "Fatal Python error: Aborted\n\n";
   for (int i = 0; i < 100; ++i) {
     absl::StrAppend(&text, "Thread 0x", i, " (most recent call first):\n  File \"",

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 #include "tests/unit/support.h"
 
 namespace muster {
@@ -184,6 +184,18 @@ TEST_F(ClusterTest, AHostThatHungUpGetsAMinute) {
   EXPECT_EQ(Status().state(), v1::JobStatus::RUNNING);
   Pass(absl::Seconds(1), {"a"});
   EXPECT_EQ(Status().state(), v1::JobStatus::STOPPING);
+}
+
+TEST_F(ClusterTest, NoHostIsLostWhileOthersAreStillComingBackAfterAStart) {
+  StartJob();
+  Restart();
+  Hello("a", "attempts { attempt_id: '1' phase: RUNNING ranks { rank: 0 } }");
+  Pass(absl::Seconds(10), {});
+  Hello("b", "attempts { attempt_id: '1' phase: RUNNING ranks { rank: 1 } }");
+  Pass(absl::Seconds(11), {"b"});
+  EXPECT_EQ(Status().state(), v1::JobStatus::RUNNING);
+  Pass(absl::Seconds(1), {"b"});
+  EXPECT_EQ(Status().cause().kind(), v1::Cause::HOST_LOST);
 }
 
 TEST_F(ClusterTest, HostsAreNotBlamedForThePauseOfTheController) {

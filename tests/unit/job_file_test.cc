@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "common/times.h"
+#include "common/base/times.h"
 #include "tests/unit/support.h"
 
 namespace muster {
@@ -96,16 +96,18 @@ TEST_F(JobFileTest, ErrorsNameTheFileTheLineAndTheFix) {
       {"env: " + std::string(40, '[') + std::string(40, ']'), "limit of 32"},
       {"#" + std::string(1 << 20, 'x'), "limit of 1 MiB"},
   };
-  for (const auto& [line, message] : cases)
+  for (const auto& [line, message] : cases) {
     EXPECT_THAT(Error("command: x\n" + line), HasSubstr(message));
+  }
   EXPECT_THAT(Error(""), HasSubstr("the key 'command' is missing"));
   EXPECT_THAT(Error(","), HasSubstr("job.yaml:1"));
 }
 
 TEST_F(JobFileTest, AnAliasBombIsRefused) {
   std::string bomb = "a0: &a0 [x, x]\n";
-  for (int i = 1; i < 64; ++i)
+  for (int i = 1; i < 64; ++i) {
     absl::StrAppend(&bomb, "a", i, ": &a", i, " [*a", i - 1, ", *a", i - 1, "]\n");
+  }
   EXPECT_THAT(Error(bomb), HasSubstr("limit of 100,000 values"));
 }
 

@@ -1,7 +1,7 @@
 // What a pasted line fills in, and what is refused.
 #include "absl/strings/str_join.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 #include "ctl/job_file/job_file.h"
 #include "tests/unit/support.h"
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/spool_writer.h"
-#include "agent/spool_reader.h"
+#include "agent/link/spool_reader.h"
 #include "controller/logs/log_reader.h"
 #include "controller/logs/log_store.h"
 #include "ctl/logs/line_formatter.h"

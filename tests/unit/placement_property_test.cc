@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/job_spec.h"
+#include "common/job/job_spec.h"
 #include "controller/cluster/cluster.h"
 #include "tests/unit/support.h"
 

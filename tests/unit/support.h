@@ -8,7 +8,7 @@
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace muster {
 

@@ -1,0 +1,159 @@
+#include "agent/attempts/attempts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/text.h"
+
+namespace muster {
+namespace {
+
+using Report = v1::AttemptReport;
+
+constexpr size_t kRememberedAttempts = 100;
+
+void SetFault(Report& report, absl::string_view message) {
+  if (report.has_fault()) return;
+  report.mutable_fault()->set_kind(v1::Fault::HOST);
+  report.mutable_fault()->set_message(Printable(message));
+}
+
+}  // namespace
+
+void Attempts::Adopt(const v1::StartRecord& record, bool host_restarted) {
+  Attempt& attempt = attempts_[record.attempt_id()];
+  attempt.report.set_attempt_id(record.attempt_id());
+  attempt.report.set_job_id(record.job_id());
+  *attempt.report.mutable_gpu_ids() = record.gpu_ids();
+  attempt.has_keeper = true;
+  attempt.host_restarted = host_restarted;
+}
+
+void Attempts::OnOrder(const v1::Order& order) {
+  const std::string& id = order.attempt_id();
+  Attempt* attempt = Find(id);
+  if (order.has_find_port()) {
+    v1::AgentMessage message;
+    *message.mutable_port() = machine_.FindPort(order.find_port().port());
+    message.mutable_port()->set_attempt_id(id);
+    machine_.TellController(message);
+  } else if (attempt == nullptr) {
+    if (order.has_prepare() && std::ranges::count(forgotten_, id) == 0) {
+      Prepare(id, order.prepare());
+    }
+    // A stop may overtake the order to prepare, which must then do nothing.
+    if (order.has_stop()) Publish(AddEnded(id));
+  } else if (order.has_forget()) {
+    attempt->forgotten = true;
+    Publish(*attempt);
+  } else if (attempt->has_keeper && !order.has_prepare()) {
+    machine_.TellKeeper(order);
+  }
+  // The controller may have passed over the report of its end, having given up on this host.
+  if (attempt != nullptr && order.has_stop() && attempt->report.phase() == Report::FINISHED) {
+    Publish(*attempt);
+  }
+}
+
+void Attempts::OnKeeperReport(const std::string& attempt_id, Report report) {
+  Attempt* attempt = Find(attempt_id);
+  if (attempt == nullptr) return;
+  report.set_attempt_id(attempt_id);
+  report.set_job_id(attempt->report.job_id());
+  *report.mutable_gpu_ids() = attempt->report.gpu_ids();
+  attempt->report = std::move(report);
+  Publish(*attempt);
+}
+
+void Attempts::OnKeeperGone(const std::string& attempt_id, const std::optional<Report>& saved) {
+  Attempt* attempt = Find(attempt_id);
+  if (attempt == nullptr) return;
+  attempt->has_keeper = false;
+  if (attempt->report.phase() == Report::FINISHED) return;
+  if (saved && saved->phase() == Report::FINISHED) {
+    OnKeeperReport(attempt_id, *saved);
+    return;
+  }
+  SetFault(attempt->report, attempt->host_restarted
+                                ? "the host restarted"
+                                : "muster-keeper died, and the ranks were killed with it");
+  attempt->report.set_phase(Report::STOPPING);
+  Publish(*attempt);
+  machine_.Sweep(attempt_id);
+}
+
+void Attempts::OnSwept(const std::string& attempt_id, const std::vector<int32_t>& survivors) {
+  Attempt* attempt = Find(attempt_id);
+  if (attempt == nullptr) return;
+  attempt->report.mutable_survivors()->Assign(survivors.begin(), survivors.end());
+  if (survivors.empty()) attempt->report.set_phase(Report::FINISHED);
+  Publish(*attempt);
+}
+
+void Attempts::OnOutputDelivered(const std::string& attempt_id) {
+  Attempt* attempt = Find(attempt_id);
+  if (attempt == nullptr) return;
+  attempt->output_delivered = true;
+  Publish(*attempt);
+}
+
+std::vector<Report> Attempts::Reports() const {
+  std::vector<Report> reports;
+  reports.reserve(attempts_.size());
+  for (const auto& [id, attempt] : attempts_) reports.push_back(attempt.report);
+  return reports;
+}
+
+std::set<std::string> Attempts::GpusInUse() const {
+  std::set<std::string> ids;
+  for (const auto& [id, attempt] : attempts_) {
+    if (attempt.report.phase() == Report::FINISHED) continue;
+    ids.insert(attempt.report.gpu_ids().begin(), attempt.report.gpu_ids().end());
+  }
+  return ids;
+}
+
+void Attempts::Prepare(const std::string& attempt_id, const v1::Assignment& assignment) {
+  v1::StartRecord record;
+  record.set_attempt_id(attempt_id);
+  record.set_job_id(assignment.job_id());
+  *record.mutable_gpu_ids() = assignment.host().gpu_ids();
+  Adopt(record, /*host_restarted=*/false);
+  if (const absl::Status started = machine_.StartKeeper(attempt_id, assignment); !started.ok()) {
+    Attempt& attempt = AddEnded(attempt_id);
+    SetFault(attempt.report, started.message());
+    Publish(attempt);
+  }
+}
+
+Attempts::Attempt& Attempts::AddEnded(const std::string& attempt_id) {
+  Attempt& attempt = attempts_[attempt_id];
+  attempt.report.set_attempt_id(attempt_id);
+  attempt.report.set_phase(Report::FINISHED);
+  attempt.has_keeper = false;
+  attempt.output_delivered = true;
+  return attempt;
+}
+
+Attempts::Attempt* Attempts::Find(const std::string& attempt_id) {
+  const auto found = attempts_.find(attempt_id);
+  return found == attempts_.end() ? nullptr : &found->second;
+}
+
+void Attempts::Publish(Attempt& attempt) {
+  const bool finished = attempt.report.phase() == Report::FINISHED;
+  if (finished && attempt.forgotten) {
+    const std::string id = attempt.report.attempt_id();
+    attempts_.erase(id);
+    forgotten_.push_back(id);
+    if (forgotten_.size() > kRememberedAttempts) forgotten_.pop_front();
+    machine_.Discard(id);
+    return;
+  }
+  attempt.report.set_output_delivered(finished && attempt.output_delivered);
+  v1::AgentMessage message;
+  *message.mutable_report() = attempt.report;
+  machine_.TellController(message);
+}
+
+}  // namespace muster

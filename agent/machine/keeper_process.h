@@ -1,0 +1,25 @@
+// Starting a keeper, and finding one again. A keeper is alive exactly while its socket answers.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+#include "agent/keeper/attempt_folder.h"
+#include "common/os/fd.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+// Whether systemd will make scopes for this process. If not, it logs why.
+bool ScopesWork();
+
+// Returns a pidfd. The socket answers from this moment, though the keeper may still be loading.
+// Unless `scope` is empty, the keeper runs in a systemd scope of that name, outside this service.
+absl::StatusOr<Fd> StartKeeperProcess(const std::string& program, const AttemptFolder& folder,
+                                      const v1::Plan& plan, const std::string& scope);
+
+// Invalid if the keeper is gone. An error says nothing either way.
+absl::StatusOr<Fd> ConnectToKeeper(const AttemptFolder& folder);
+
+}  // namespace muster

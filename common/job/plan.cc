@@ -1,0 +1,95 @@
+#include "common/job/plan.h"
+
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "common/job/plan_steps.h"
+#include "common/job/plan_variables.h"
+#include "common/os/account.h"
+
+namespace muster {
+namespace {
+
+Variables BaseVariables(const v1::JobSpec& spec, const v1::Plan& plan) {
+  Variables env;
+  AddVariable(env, "HOME", plan.account().home());
+  AddVariable(env, "USER", plan.account().name());
+  AddVariable(env, "LOGNAME", plan.account().name());
+  AddVariable(env, "SHELL", plan.account().shell());
+  AddVariable(env, "PATH", kHostPath);
+  AddVariable(env, "PWD", plan.workdir());
+  AddVariable(env, "PYTHONUNBUFFERED", 1);
+  for (const v1::Variable& variable : spec.inherited_env()) {
+    *env.Add() = variable;
+    if (variable.name() == "PATH") absl::StrAppend(env.rbegin()->mutable_value(), ":", kHostPath);
+  }
+  return env;
+}
+
+void AddRanks(const v1::JobHost& host, const v1::Command& command, v1::Plan& plan) {
+  for (uint32_t local = 0; local < host.rank_count(); ++local) {
+    v1::RankPlan& rank = *plan.add_ranks();
+    rank.set_rank(host.first_rank() + local);
+    if (command.has_argv()) {
+      *rank.mutable_argv() = command.argv().words();
+    } else {
+      for (const char* word : {"/bin/bash", "-o", "pipefail", "-c"}) rank.add_argv(word);
+      rank.add_argv(command.shell());
+    }
+  }
+}
+
+std::string OpeningNote(const v1::Assignment& assignment, absl::Time now) {
+  const v1::JobHost& host = assignment.host();
+  const v1::JobSpec& spec = assignment.spec();
+  const uint32_t last = host.first_rank() + host.rank_count() - 1;
+  const std::string command =
+      spec.launch().typed().empty() ? CommandText(spec.command()) : spec.launch().typed();
+  return absl::StrCat(
+      "job ", assignment.job_id(),
+      assignment.attempt_number() > 1 ? absl::StrCat(", attempt ", assignment.attempt_number(), ",")
+                                      : "",
+      " on ", host.name(), " at ",
+      absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", now, absl::LocalTimeZone()),
+      host.rank_count() == 1 ? ", rank " : absl::StrCat(", ranks ", host.first_rank(), "-"), last,
+      host.gpu_ids().empty() ? ", no GPUs" : ", GPUs " + absl::StrJoin(host.gpu_ids(), ","), ": ",
+      Printable(
+          absl::StrReplaceAll(absl::StripAsciiWhitespace(command), {{"\\\n", ""}, {"\n", "\\n"}})));
+}
+
+}  // namespace
+
+v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, absl::Time now) {
+  const v1::JobSpec& spec = assignment.spec();
+  v1::Plan plan;
+  *plan.mutable_account() = account;
+  plan.set_machine_rank(assignment.host().machine_rank());
+  plan.set_workdir(ExpandHome(spec.workdir(), account.home()));
+  if (spec.has_upload()) *plan.mutable_upload() = spec.upload();
+  plan.set_stop_signal(spec.stop_signal());
+  *plan.mutable_failure_grace() = spec.failure_grace();
+  plan.set_input(spec.notice().input());
+  plan.add_notes(OpeningNote(assignment, now));
+
+  const Variables musters = MusterVariables(assignment);
+  Variables own = spec.env();
+  own.MergeFrom(musters);
+  *plan.mutable_base_env() = BaseVariables(spec, plan);
+  plan.mutable_base_env()->MergeFrom(own);
+  AddSteps(spec, own, plan);
+  // A replaced launcher starts from `env` and may add to it, as the real one would.
+  *plan.mutable_env() = spec.launch().prepare().empty() ? own : musters;
+
+  AddRanks(assignment.host(), spec.command(), plan);
+  if (spec.command().has_argv()) plan.add_programs(spec.command().argv().words(0));
+  if (!spec.launch().program().empty()) plan.add_programs(spec.launch().program());
+  AddLauncherVariables(assignment, plan);
+  return plan;
+}
+
+}  // namespace muster

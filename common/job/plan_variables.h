@@ -1,0 +1,23 @@
+// The variables that Muster and each launcher promise to workers.
+#pragma once
+
+#include <array>
+
+#include "common/os/environment.h"
+#include "proto/agent.pb.h"
+#include "proto/keeper.pb.h"
+
+namespace muster {
+
+inline constexpr std::array kVendors = {v1::NVIDIA, v1::AMD, v1::ASCEND};
+
+const char* VisibleDevicesVariable(v1::Vendor vendor);
+
+// Those that every step and every rank sees.
+Variables MusterVariables(const v1::Assignment& assignment);
+
+// Adds those of the job's launcher to a plan whose ranks are laid out, and removes stale ones that
+// a profile or a platform may have set.
+void AddLauncherVariables(const v1::Assignment& assignment, v1::Plan& plan);
+
+}  // namespace muster

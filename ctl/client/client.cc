@@ -1,0 +1,79 @@
+#include "ctl/client/client.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
+
+#include "common/base/text.h"
+#include "common/os/files.h"
+#include "ctl/client/config_file.h"
+#include "ctl/view/terminal.h"
+
+namespace muster {
+namespace {
+
+bool IsBreak(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Open() {
+  const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
+  if (absl::IsNotFound(config.status())) {
+    return Refused("no cluster is configured: there is no ", ConfigPath(),
+                   "\n  To start one on this machine:  ctl up --local 2"
+                   "\n  Or on hosts, over ssh:         ctl up --hostfile FILE"
+                   "\n  To try one job on its own:     ctl run --local FILE"
+                   "\n  To use an existing cluster, put its config in that file, or name it in "
+                   "$MUSTER_CONFIG.");
+  }
+  RETURN_IF_ERROR(config.status());
+  return Client(*config);
+}
+
+Client::Client(ClientConfig config)
+    : config_(std::move(config)), connection_(config_.controller, config_.token.ca_pem) {}
+
+absl::Status Client::Retry(const std::function<absl::Status()>& call) {
+  for (absl::Duration delay = absl::Milliseconds(20);;
+       delay = std::min(2 * delay, absl::Seconds(1))) {
+    const absl::Status status = call();
+    // A request that got through may have been acted on, so its answer is worth waiting for.
+    reached_ = reached_ || !rpc::NeverConnected(status);
+    if (!IsBreak(status) || !reached_) return Explain(status);
+    if (!config_.started_in.empty() && !PathExists(config_.started_in)) {
+      return absl::UnavailableError("the cluster has been taken down");
+    }
+    if (!std::exchange(complained_, true)) {
+      Say("ctl: lost the controller (", rpc::DescribeFailure(status),
+          "); jobs keep running, and ctl keeps trying");
+    }
+    absl::SleepFor(delay);
+    connection_ = rpc::Connection(config_.controller, config_.token.ca_pem);
+  }
+}
+
+void Client::OnAnswer() {
+  reached_ = true;
+  if (std::exchange(complained_, false)) Say("ctl: the controller is back");
+}
+
+absl::Status Client::Explain(const absl::Status& status) const {
+  if (absl::IsUnauthenticated(status)) {
+    return {status.code(),
+            absl::StrCat(status.message(), "; ask its admin for a new ", ConfigPath())};
+  }
+  if (!IsBreak(status)) return status;
+  return absl::UnavailableError(absl::StrCat(
+      "cannot reach the controller at ", config_.controller.ToString(), ": ",
+      rpc::DescribeFailure(status), "\n  ",
+      config_.started_in.empty()
+          ? "Check that muster-controller runs there, and the address and token in " + ConfigPath()
+          : "Run 'ctl up --hostfile' again if the cluster is over ssh. Else clear it away with "
+            "'ctl down', and start another."));
+}
+
+}  // namespace muster

@@ -1,0 +1,79 @@
+// ctl's way to the controller.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+#include "common/rpc/client.h"
+#include "common/trust/client_config.h"
+
+namespace muster {
+
+// One thread at a time; give another a copy.
+//
+// If the first call cannot reach the controller it fails within seconds, saying what to do. After
+// that, calls wait out a controller that is restarting, and start again.
+class Client {
+ public:
+  // From the config file.
+  static absl::StatusOr<Client> Open();
+  explicit Client(ClientConfig config);
+
+  // The request must be safe to repeat.
+  template <typename Request, typename Reply>
+  absl::StatusOr<Reply> Call(rpc::Method<Request, Reply> method, const Request& request) {
+    Reply result;
+    RETURN_IF_ERROR(Retry([&] { return Once(method, request, result); }));
+    return result;
+  }
+
+  // For a request that is not: it is sent at most once.
+  template <typename Request, typename Reply>
+  absl::StatusOr<Reply> CallOnce(rpc::Method<Request, Reply> method, const Request& request) {
+    Reply result;
+    RETURN_IF_ERROR(Explain(Once(method, request, result)));
+    return result;
+  }
+
+  // `on_reply` may change `request`, so that after a break the stream goes on where it stopped.
+  template <typename Request, typename Reply, typename OnReply>
+  absl::Status Stream(rpc::Method<Request, Reply> method, const Request& request,
+                      OnReply on_reply) {
+    return Retry([&] {
+      return connection_.Call(method, config_.token.secret, request, absl::InfiniteDuration(),
+                              [&](Reply& reply) {
+                                OnAnswer();
+                                return on_reply(reply);
+                              });
+    });
+  }
+
+  const ClientConfig& config() const { return config_; }
+
+ private:
+  static constexpr absl::Duration kCallLimit = absl::Seconds(30);
+
+  template <typename Request, typename Reply>
+  absl::Status Once(rpc::Method<Request, Reply> method, const Request& request, Reply& result) {
+    return connection_.Call(method, config_.token.secret, request, kCallLimit, [&](Reply& reply) {
+      OnAnswer();
+      result = std::move(reply);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status Retry(const std::function<absl::Status()>& call);
+  void OnAnswer();
+  absl::Status Explain(const absl::Status& status) const;
+
+  ClientConfig config_;
+  rpc::Connection connection_;
+  bool reached_ = false;
+  bool complained_ = false;
+};
+
+}  // namespace muster

@@ -1,0 +1,34 @@
+// What `submit`, `run` and `check` share: a job file, and the flags that change it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/input/flags.h"
+#include "ctl/client/jobs.h"
+#include "ctl/job_file/job_file.h"
+
+namespace muster {
+
+class Submission {
+ public:
+  // Adds the job file and the flags that change it, then parses. Returns as Flags::Parse does.
+  std::optional<int> Parse(Flags& flags, std::vector<std::string> arguments,
+                           bool file_is_optional = false);
+
+  bool has_file() const { return !path_.empty(); }
+
+  // Prints any warnings.
+  absl::StatusOr<v1::JobSpec> Load() const;
+
+ private:
+  std::string path_;
+  JobOverrides overrides_;
+};
+
+// Prints what each host would run, and returns the exit status.
+absl::StatusOr<int> DryRun(Client& client, const v1::JobSpec& spec);
+
+}  // namespace muster

@@ -1,0 +1,22 @@
+// A job while its file and its launch line are being read.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/os/environment.h"
+#include "proto/job.pb.h"
+
+namespace muster {
+
+struct JobDraft {
+  // Where relative paths start.
+  std::string folder;
+  Environment submitter_env;
+  v1::JobSpec spec;
+  bool upload = false;
+  std::string upload_to = "~/muster-uploads";
+  std::vector<std::string> warnings;
+};
+
+}  // namespace muster

@@ -1,0 +1,104 @@
+#include "ctl/view/dry_run.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "common/job/plan.h"
+#include "common/os/account.h"
+#include "common/os/environment.h"
+#include "common/os/signals.h"
+#include "ctl/view/terminal.h"
+
+namespace muster {
+namespace {
+
+bool IsHidden(const std::string& name, const v1::JobSpec& spec) {
+  const auto marked = [&](const v1::Variable& variable) {
+    return variable.secret() && variable.name() == name;
+  };
+  const std::string words = "_" + absl::AsciiStrToUpper(name) + "_";
+  const auto named = [&](const char* word) { return absl::StrContains(words, word); };
+  return std::ranges::any_of(spec.env(), marked) ||
+         std::ranges::any_of(std::array{"_TOKEN_", "_KEY_", "SECRET", "PASSW"}, named);
+}
+
+std::string Line(absl::string_view label, absl::string_view value) {
+  if (value.empty()) return "";
+  return absl::StrFormat("  %-17s%s\n", label,
+                         absl::StrReplaceAll(Printable(absl::StripTrailingAsciiWhitespace(value)),
+                                             {{"\n", "\n" + std::string(19, ' ')}}));
+}
+
+std::string DescribeJob(const v1::Assignment& first) {
+  const v1::JobSpec& spec = first.spec();
+  const std::string& replaced = spec.launch().replaces();
+  const auto duration = [](const google::protobuf::Duration& proto) {
+    return ShortDuration(FromProto(proto));
+  };
+  std::string text = absl::StrCat(
+      "job ", spec.name(), ": ", Count(first.world_size(), "rank"), " on ",
+      Count(first.host_count(), "host"), "\n",
+      Line("launcher", absl::StrCat(spec.launcher().empty() ? "torch" : spec.launcher(),
+                                    replaced.empty() ? "" : ", in place of ", replaced)),
+      Line("upload", spec.upload().source()), Line("workdir", spec.workdir()),
+      Line("venv", spec.venv()), Line("conda", spec.conda()), Line("setup", spec.setup()));
+  for (const std::string& check : spec.precheck()) text += Line("precheck", check);
+  return absl::StrCat(text, Line("stop_signal", SignalName(spec.stop_signal())),
+                      Line("stop_grace", duration(spec.stop_grace())),
+                      Line("failure_grace", duration(spec.failure_grace())),
+                      Line("prepare_timeout", duration(spec.prepare_timeout())),
+                      Line("timeout", spec.has_timeout() ? duration(spec.timeout()) : ""));
+}
+
+std::string DescribeHost(const v1::Assignment& assignment) {
+  v1::Account account;
+  account.set_name(assignment.user());
+  account.set_home("~");
+  const v1::Plan plan = MakePlan(assignment, account, absl::Now());
+  Environment base;
+  Apply(plan.base_env(), base);
+  Environment env = RankEnvironment(base, plan, v1::RankPlan());
+  for (const char* unknown : {"MUSTER_JOB_ID", "TORCHELASTIC_RUN_ID", "SHELL"}) env.erase(unknown);
+
+  const v1::JobHost& host = assignment.host();
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : env) {
+    std::string shown = IsHidden(name, assignment.spec()) ? "(hidden)" : value;
+    if (assignment.master_port() == 0 && name.ends_with("MASTER_PORT")) shown = "(a free one)";
+    variables.push_back(absl::StrCat(name, "=", shown));
+  }
+  std::string text = absl::StrCat("\nhost ", host.name(), " (", host.address(), "), machine rank ",
+                                  host.machine_rank(), "\n",
+                                  Line("command", CommandText(assignment.spec().command())),
+                                  Line("environment", absl::StrJoin(variables, "\n")));
+  for (const v1::RankPlan& rank : plan.ranks()) {
+    text += Line(absl::StrCat("rank ", rank.rank()),
+                 absl::StrJoin(rank.env(), " ", [](std::string* out, const v1::Variable& variable) {
+                   absl::StrAppend(out, variable.name(), "=", variable.value());
+                 }));
+  }
+  return text;
+}
+
+}  // namespace
+
+void PrintDryRun(const v1::PreviewReply& preview) {
+  for (const v1::Assignment& assignment : preview.assignments()) {
+    if (assignment.host().machine_rank() == 0) Print(DescribeJob(assignment));
+    Print(DescribeHost(assignment));
+  }
+  Say("\nNothing was started. Each host adds its network interface, and what its preparation "
+      "exports.");
+}
+
+}  // namespace muster

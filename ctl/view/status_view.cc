@@ -1,0 +1,163 @@
+#include "ctl/view/status_view.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "absl/strings/str_join.h"
+
+#include "common/base/address.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "ctl/view/job_report.h"
+
+namespace muster {
+namespace {
+
+// A larger job is shown a row a host.
+constexpr int kMostRankRows = 32;
+
+Cell StateOf(const v1::RankStatus& rank) {
+  switch (rank.state()) {
+    case v1::RankStatus::PENDING:
+      return {.text = "not started"};
+    case v1::RankStatus::RUNNING:
+      return {.text = "running", .style = Style::kCyan};
+    case v1::RankStatus::EXITED:
+      return {.text = absl::StrCat("exited ", rank.exit_code()),
+              .style = rank.exit_code() == 0 ? Style::kGreen : Style::kRed};
+    case v1::RankStatus::STOPPED:
+      return {.text = "stopped"};
+    case v1::RankStatus::KILLED:
+      return {.text = "killed by Muster", .style = Style::kYellow};
+    default:
+      return {.text = "unknown", .style = Style::kYellow};
+  }
+}
+
+std::string Percent(double share) { return absl::StrCat(std::lround(100 * share), "%"); }
+
+// The ranks of a job, with what each running one uses.
+class Ranks {
+ public:
+  Ranks(const v1::JobStatus& job, const v1::JobUse& use) : job_(job) {
+    for (const v1::RankUse& rank : use.ranks()) {
+      const int index = static_cast<int>(rank.rank());
+      if (index >= job.ranks_size() || job.ranks(index).state() != v1::RankStatus::RUNNING) {
+        continue;
+      }
+      uses_[index] = &rank;
+      has_gpus_ = has_gpus_ || rank.has_gpu();
+    }
+  }
+
+  // Neighbours on one host that are in the same state may share a row.
+  std::string Table() const {
+    const bool fold = job_.ranks_size() > kMostRankRows;
+    std::vector<Row> rows = {{{"RANK"}, {"HOST"}, {"GPUS"}, {"PID"}, {"STATE"}}};
+    if (has_gpus_) rows[0].insert(rows[0].end(), {{"GPU"}, {"GPU MEMORY"}});
+    if (!uses_.empty()) rows[0].insert(rows[0].end(), {{"CPU"}, {"MEMORY"}, {"QUIET"}});
+    for (const v1::JobHost& host : job_.hosts()) {
+      const int end = static_cast<int>(host.first_rank() + host.rank_count());
+      for (int first = static_cast<int>(host.first_rank()), last = first; first < end;
+           first = ++last) {
+        while (fold && last + 1 < end && State(last + 1).text == State(first).text) ++last;
+        const int pid = first == last ? job_.ranks(first).pid() : 0;
+        rows.push_back({{first == last ? absl::StrCat(first) : absl::StrCat(first, "-", last)},
+                        {host.name()},
+                        {host.gpu_ids().empty() ? "-" : absl::StrJoin(host.gpu_ids(), ",")},
+                        {pid != 0 ? absl::StrCat(pid) : "-"},
+                        State(first)});
+        AddUse(first, last, rows.back());
+      }
+    }
+    return FormatTable(rows);
+  }
+
+ private:
+  Cell State(int rank) const {
+    const auto use = uses_.find(rank);
+    if (use == uses_.end() || (!use->second->silent() && !use->second->slow())) {
+      return StateOf(job_.ranks(rank));
+    }
+    return {.text = use->second->silent() ? "running, silent" : "running, slow",
+            .style = Style::kYellow};
+  }
+
+  // The mean of those ranks'.
+  void AddUse(int first, int last, Row& row) const {
+    const auto mean = [&](auto measure) {
+      double sum = 0;
+      int count = 0;
+      for (auto use = uses_.lower_bound(first); use != uses_.upper_bound(last); ++use, ++count) {
+        sum += static_cast<double>(std::invoke(measure, *use->second));
+      }
+      return sum / count;
+    };
+    if (uses_.lower_bound(first) == uses_.upper_bound(last)) return;
+    const auto size = [&](auto measure) { return FormatSize(std::llround(mean(measure))); };
+    if (has_gpus_) {
+      row.insert(row.end(),
+                 {{Percent(mean(&v1::RankUse::gpu))}, {size(&v1::RankUse::gpu_memory_bytes)}});
+    }
+    const double quiet = mean([](const v1::RankUse& use) { return use.quiet_for().seconds(); });
+    row.insert(row.end(), {{Percent(mean(&v1::RankUse::cpu))},
+                           {size(&v1::RankUse::memory_bytes)},
+                           {ShortDuration(absl::Seconds(std::lround(quiet)))}});
+  }
+
+  const v1::JobStatus& job_;
+  std::map<int, const v1::RankUse*> uses_;
+  bool has_gpus_ = false;
+};
+
+std::string AttemptsTable(const v1::JobStatus& job) {
+  std::vector<Row> rows = {{{"ATTEMPT"}, {"STARTED"}, {"TIME"}, {"HOSTS"}, {"CAUSE"}}};
+  for (const v1::AttemptStatus& attempt : job.attempts()) {
+    std::vector<std::string> hosts;
+    for (const v1::JobHost& host : attempt.hosts()) hosts.push_back(host.name());
+    const absl::Time end = attempt.has_end_time() ? FromProto(attempt.end_time()) : absl::Now();
+    const std::string cause = Accusation(attempt.cause());
+    rows.push_back({{absl::StrCat(attempt.number())},
+                    {LocalTime(attempt.place_time())},
+                    {ShortDuration(end - FromProto(attempt.place_time()))},
+                    {ListSome(hosts, 4)},
+                    {cause.substr(0, cause.find('\n'))}});
+  }
+  return FormatTable(rows);
+}
+
+std::string Facts(const v1::JobStatus& job) {
+  std::string text = absl::StrCat("name       ", job.name(), "\nuser       ", job.user(),
+                                  "\nsubmitted  ", LocalTime(job.submit_time()), "\n");
+  if (!job.upload_folder().empty()) {
+    absl::StrAppend(&text, "folder     ", job.upload_folder(), ", on each host\n");
+  }
+  if (job.notify_job_id() != 0) {
+    absl::StrAppend(&text, "notify     ran as job ", job.notify_job_id(), "\n");
+  }
+  if (job.master_port() == 0) return text;
+  const Endpoint master{.host = job.master_addr(),
+                        .port = static_cast<uint16_t>(job.master_port())};
+  absl::StrAppend(&text, "master     ", master.ToString(), "\nrunning    ",
+                  Percent(job.running_share()), " of its time\n");
+  if (const v1::JobHost& first = job.hosts(0); !first.dump_folder().empty()) {
+    absl::StrAppend(&text, "dumps      ", first.name(), ":", first.dump_folder(),
+                    job.hosts_size() > 1 ? ", and its like on each host\n" : "\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string ViewStatus(const v1::JobStatus& job, const v1::JobUse& use) {
+  std::string text =
+      absl::StrCat(ReportOn(job, Painter(STDOUT_FILENO)), LogHint(job), "\n", Facts(job));
+  if (job.attempts_size() > 1) absl::StrAppend(&text, "\n", AttemptsTable(job));
+  if (!job.ranks().empty()) absl::StrAppend(&text, "\n", Ranks(job, use).Table());
+  return text;
+}
+
+}  // namespace muster

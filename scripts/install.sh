@@ -1,31 +1,8 @@
 # shellcheck shell=bash
 # Installs what ./dev needs: Debian packages, and Python environments cached outside the checkout.
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/muster
+source scripts/packages.sh
 tools=$cache/tools
-
-step() { printf '\n==> %s\n' "$*"; }
-
-install_packages() {
-  if ! command -v apt-get >/dev/null; then
-    echo "This is not Debian, so make sure of these packages yourself: $*" >&2
-    return
-  fi
-  local package missing=() as_root=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
-  step "Installing ${missing[*]}"
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || { echo "That needs root, and there is no sudo." >&2 && exit 1; }
-    as_root=(sudo)
-  fi
-  "${as_root[@]}" apt-get update -q
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -q -y --no-install-recommends "${missing[@]}"
-}
 
 install_build_tools() {
   install_packages ccache cmake g++ help2man mold ninja-build pkg-config protobuf-compiler \
@@ -36,22 +13,11 @@ install_build_tools() {
 
 # Installing these would start them on this machine. Tests run them from the folder.
 unpack_servers() {
-  local folder=$cache/servers packages=(openssh-server prometheus slurm-client slurmctld slurmd) deb name
-  [[ $(cat "$folder/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
-  command -v apt-get >/dev/null || return 0
-  step "Unpacking ${packages[*]} into $folder"
-  rm -rf "$folder"
-  mkdir -p "$folder"/{debs/partial,usr/{bin,lib,sbin}}
-  ln -s usr/{bin,lib,sbin} "$folder/"
-  ((EUID != 0)) || apt-get update -q
-  apt-get install -q -y --download-only --no-install-recommends -o Debug::NoLocking=1 \
-    -o APT::Sandbox::User="$(id -un)" -o Dir::Cache::archives="$folder/debs" "${packages[@]}"
-  for deb in "$folder"/debs/*.deb; do
-    [[ ! -f $deb ]] || dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$folder"
-  done
-  rm -r "$folder/debs"
-  for name in slurmctld slurmd slurmstepd; do ln -s "$name-wlm" "$folder/usr/sbin/$name"; done
-  echo "${packages[*]}" >"$folder/packages"
+  local folder=$cache/servers wanted name
+  mapfile -t wanted < <(not_in "$folder" openssh-server prometheus slurm-client slurmctld slurmd)
+  if ((${#wanted[@]} == 0)) || ! command -v apt-get >/dev/null; then return; fi
+  unpack_packages "$folder" "${wanted[@]}"
+  for name in slurmctld slurmd slurmstepd; do ln -sf "$name-wlm" "$folder/usr/sbin/$name"; done
 }
 
 # A bare Debian, with nothing to build with, for the packages to be installed in.
@@ -59,7 +25,10 @@ install_guest_root() {
   local folder=$cache/guest wanted=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
   install_packages debootstrap e2fsprogs qemu-system-x86
   [[ $(cat "$folder/packages" 2>/dev/null) != "$wanted" ]] || return 0
-  ((EUID == 0)) || { echo "debootstrap needs root." >&2 && exit 1; }
+  if ((EUID != 0)) || [[ -n ${MUSTER_BORROWING-} ]]; then
+    echo "debootstrap needs root." >&2
+    exit 1
+  fi
   step "Making a Debian root in $folder"
   rm -rf --one-file-system "$folder"
   mkdir -p "$folder"

@@ -9,10 +9,14 @@ files() {
   done
 }
 
+export DENO_NO_UPDATE_CHECK=1 DENO_DIR=$cache/deno
+format_page() { deno fmt --quiet --line-width=100 "$@" common/web/assets/*.{css,js}; }
+
 if [[ $1 == format ]]; then
   files '*.cc' '*.h' | xargs clang-format-22 -i
   ruff check --quiet --select I --fix
   ruff format --quiet
+  format_page
   exit
 fi
 
@@ -21,6 +25,10 @@ files '*.cc' '*.h' | xargs clang-format-22 --dry-run --Werror
 
 step "shellcheck"
 files '*.sh' '*.bash' '*.sbatch' dev .ci/run deploy/install-cluster tests/isolated | xargs shellcheck --external-sources
+
+step "The dashboard's files"
+format_page --check
+deno lint --quiet common/web/assets
 
 step "ruff and mypy"
 ruff check

@@ -4,6 +4,7 @@ import { html, legend, redraw, redrawEach, section, table } from "./dom.js";
 import { count, elapsed, remark, stateOf, toneOf } from "./words.js";
 
 const MOST_ROWS = 100;
+const HEADINGS = ["Job", "Name", "User", "State", "Hosts", "Time", "Remark"];
 
 // The golden angle keeps neighbouring ids far apart.
 const jobColour = (id) => ({ "--hue": (Number(id) * 137.5 + 78) % 360 });
@@ -14,46 +15,71 @@ function gpuCell(gpu, host) {
     const link = { href: `#/job/${gpu.job_id}`, tabindex: -1, title: `${name}: job ${gpu.job_id}` };
     return html("a", { class: "cell job", style: jobColour(gpu.job_id), ...link }, gpu.job_id);
   }
-  if (gpu.used_by_other) return html("span", { class: "cell odd", title: `${name}: in use outside Muster` }, "?");
-  return html("span", { class: "cell dim", title: `${name}: ${host.reason ? "unavailable" : "free"}` }, host.reason ? "×" : "·");
+  if (gpu.used_by_other) {
+    return html("span", { class: "cell odd", title: `${name}: in use outside Muster` }, "?");
+  }
+  return html("span", {
+    class: "cell dim",
+    title: `${name}: ${host.reason ? "unavailable" : "free"}`,
+  }, host.reason ? "×" : "·");
 }
 
 const hostTile = (host) => [
   html("b", {}, host.name),
   host.reason,
-  html("div", { class: "cells" },
+  html(
+    "div",
+    { class: "cells" },
     host.gpus?.map((gpu) => gpuCell(gpu, host)) ??
-      html("span", { class: "dim" }, "no GPUs", host.job_ids && `; jobs ${host.job_ids.join(", ")}`)),
+      html(
+        "span",
+        { class: "dim" },
+        "no GPUs",
+        host.job_ids && `; jobs ${host.job_ids.join(", ")}`,
+      ),
+  ),
 ];
 
 const hostClass = (host) => `host ${host.state === "LOST" ? "bad" : host.reason ? "warn" : ""}`;
 
+function jobRow(job) {
+  const style = { ...jobColour(job.id), display: "inline-block" };
+  const link = { href: `#/job/${job.id}`, "aria-label": `job ${job.id}` };
+  return [
+    html("a", { class: "cell job", style, ...link }, job.id),
+    job.name,
+    job.user,
+    html("span", { class: toneOf(job) }, stateOf(job).toLowerCase()),
+    job.host_count,
+    job.elapsed,
+    job.remark,
+  ];
+}
+
 function drawJobs(element, jobs, none) {
-  const rows = jobs.slice(0, MOST_ROWS).map((job) => ({ ...job, elapsed: elapsed(job), remark: remark(job) }));
-  redraw(element, [rows, jobs.length], () => [
-    rows.length === 0 ? html("span", { class: "dim" }, none) : table(
-      ["Job", "Name", "User", "State", "Hosts", "Time", "Remark"],
-      rows.map((job) => [
-        html("a", { href: `#/job/${job.id}`, class: "cell job", style: { ...jobColour(job.id), display: "inline-block" }, "aria-label": `job ${job.id}` }, job.id),
-        job.name,
-        job.user,
-        html("span", { class: toneOf(job) }, stateOf(job).toLowerCase()),
-        job.host_count,
-        job.elapsed,
-        job.remark,
-      ])),
-    jobs.length > MOST_ROWS && html("p", { class: "dim" }, `and ${count(jobs.length - MOST_ROWS, "more job")}`),
+  const withWords = (job) => ({ ...job, elapsed: elapsed(job), remark: remark(job) });
+  const rows = jobs.slice(0, MOST_ROWS).map(withWords);
+  const more = jobs.length - rows.length;
+  redraw(element, [rows, more], () => [
+    rows.length ? table(HEADINGS, rows.map(jobRow)) : html("span", { class: "dim" }, none),
+    more > 0 && html("p", { class: "dim" }, `and ${count(more, "more job")}`),
   ]);
 }
 
 function summary(hosts) {
-  const free = hosts.filter((host) => !host.reason).flatMap((host) => host.gpus ?? []).filter((gpu) => gpu.free);
+  const free = hosts.filter((host) => !host.reason).flatMap((host) => host.gpus ?? []).filter((
+    gpu,
+  ) => gpu.free);
   const gpus = hosts.reduce((sum, host) => sum + (host.gpus?.length ?? 0), 0);
-  const odd = ["DRAINED", "LOST"].map((state) => [hosts.filter((host) => host.state === state).length, state]);
+  const odd = ["DRAINED", "LOST"].map((
+    state,
+  ) => [hosts.filter((host) => host.state === state).length, state]);
   return [
     count(hosts.length, "host"),
     `${free.length.toLocaleString("en")} of ${count(gpus, "GPU")} free`,
-    ...odd.filter(([number]) => number).map(([number, state]) => `${number} ${state.toLowerCase()}`),
+    ...odd.filter(([number]) => number).map(([number, state]) =>
+      `${number} ${state.toLowerCase()}`
+    ),
   ].join(", ");
 }
 
@@ -61,11 +87,24 @@ export function clusterPage() {
   const title = html("h1");
   const [active, queue, ended] = [html("div"), html("div"), html("div")];
   const tiles = html("div", { class: "hosts" });
-  const key = legend(["dim", "·", "free"], ["job", "12", "job 12"], ["odd", "?", "in use outside Muster"], ["dim", "×", "unavailable"]);
+  const key = legend(["dim", "·", "free"], ["job", "12", "job 12"], [
+    "odd",
+    "?",
+    "in use outside Muster",
+  ], ["dim", "×", "unavailable"]);
   return {
-    sections: [title, section("Running", active), section("Queue", queue), section("Hosts", tiles, key), section("Ended", ended)],
+    sections: [
+      title,
+      section("Running", active),
+      section("Queue", queue),
+      section("Hosts", tiles, key),
+      section("Ended", ended),
+    ],
     async update() {
-      const [{ hosts = [] }, { jobs = [] }] = await Promise.all([call("ListHosts"), call("ListJobs", { ended_limit: 10 })]);
+      const [{ hosts = [] }, { jobs = [] }] = await Promise.all([
+        call("ListHosts"),
+        call("ListJobs", { ended_limit: 10 }),
+      ]);
       title.textContent = summary(hosts);
       drawJobs(active, jobs.filter((job) => job.state && !job.end_time), "No job is running.");
       drawJobs(queue, jobs.filter((job) => !job.state), "No job is waiting.");

@@ -2,8 +2,9 @@
 
 function furnish(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name === "style") Object.entries(value).forEach((entry) => element.style.setProperty(...entry));
-    else if (name.startsWith("on")) element[name] = value;
+    if (name === "style") {
+      Object.entries(value).forEach((entry) => element.style.setProperty(...entry));
+    } else if (name.startsWith("on")) element[name] = value;
     else if (value !== undefined) element.setAttribute(name, value);
   }
   for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
@@ -19,13 +20,26 @@ export const svg = (tag, attributes = {}, ...children) =>
 export const section = (title, ...children) => html("section", {}, html("h2", {}, title), children);
 
 export const table = (headings, rows) =>
-  html("table", {},
+  html(
+    "table",
+    {},
     html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading))),
-    rows.map((row) => html("tr", {}, row.map((cell) => html("td", {}, cell)))));
+    rows.map((row) => html("tr", {}, row.map((cell) => html("td", {}, cell)))),
+  );
 
 export const legend = (...entries) =>
-  html("p", { class: "legend" }, entries.map(([kind, mark, words]) =>
-    html("span", {}, html("span", { class: `cell ${kind}`, style: { "--hue": 215 } }, mark), words)));
+  html(
+    "p",
+    { class: "legend" },
+    entries.map(([kind, mark, words]) =>
+      html(
+        "span",
+        {},
+        html("span", { class: `cell ${kind}`, style: { "--hue": 215 } }, mark),
+        words,
+      )
+    ),
+  );
 
 const shown = new WeakMap();
 
@@ -35,7 +49,9 @@ export function redraw(element, data, draw) {
   if (shown.get(element) === signature) return;
   shown.set(element, signature);
   const stops = () => [...element.querySelectorAll("a, button")];
-  const place = element.contains(document.activeElement) ? stops().indexOf(document.activeElement) : -1;
+  const place = element.contains(document.activeElement)
+    ? stops().indexOf(document.activeElement)
+    : -1;
   element.replaceChildren();
   furnish(element, {}, [draw()]);
   if (place >= 0) stops()[place]?.focus({ preventScroll: true });

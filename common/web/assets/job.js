@@ -4,20 +4,33 @@ import { html, redraw, section, table } from "./dom.js";
 import { logView } from "./logs.js";
 import { drawPlots, ranksToPlot } from "./plots.js";
 import { markedRanks, rankGrid } from "./ranks.js";
-import { accusation, count, duration, elapsed, percent, remark, seconds, stateOf, toneOf } from "./words.js";
+import {
+  accusation,
+  count,
+  duration,
+  elapsed,
+  percent,
+  remark,
+  seconds,
+  stateOf,
+  toneOf,
+} from "./words.js";
 
 function drawVerdict(element, job) {
   const { cause = {} } = job;
   const state = stateOf(job).toLowerCase();
-  const headline = `Job ${job.id} ${job.end_time ? `${state} after` : `is ${state}, for`} ${elapsed(job)}`;
+  const standing = job.end_time ? `${state} after` : `is ${state}, for`;
+  const headline = `Job ${job.id} ${standing} ${elapsed(job)}`;
   const facts = [
     job.name,
     job.user,
     job.rank_count && `${count(job.rank_count, "rank")} on ${count(job.host_count, "host")}`,
-    job.attempt > 1 && `attempt ${job.attempt}, running ${percent(job.running_share ?? 0)} of its time`,
+    job.attempt > 1 &&
+    `attempt ${job.attempt}, running ${percent(job.running_share ?? 0)} of its time`,
     job.upload_folder,
   ].filter(Boolean).join(" · ");
-  const victims = cause.victim_ranks && `${count(cause.victim_ranks.length, "other rank")} only lost touch with a peer.`;
+  const victims = cause.victim_ranks &&
+    `${count(cause.victim_ranks.length, "other rank")} only lost touch with a peer.`;
   const lines = [cause.doubt, cause.advice, victims, ...(job.notes ?? [])].filter(Boolean);
   element.className = `verdict ${toneOf(job)}`;
   redraw(element, [headline, remark(job), cause, lines, facts], () => [
@@ -36,28 +49,52 @@ function drawAttempts(element, job) {
     time: duration(seconds(attempt.end_time) - seconds(attempt.place_time)),
     bar: { left: share(attempt.place_time), right: `calc(100% - ${share(attempt.end_time)})` },
     tone: !attempt.end_time ? "busy" : attempt.cause?.kind ? "bad" : "good",
-    outcome: accusation(attempt.cause) || (!attempt.end_time ? "under way" : attempt.cause?.kind?.toLowerCase() ?? "succeeded"),
+    outcome: accusation(attempt.cause) ||
+      (!attempt.end_time ? "under way" : attempt.cause?.kind?.toLowerCase() ?? "succeeded"),
   }));
-  redraw(element, attempts, () =>
-    table(["Attempt", "Timeline", "Time", "Outcome"], attempts.map(({ number, bar, tone, time, outcome }) => [
-      number,
-      html("div", { class: `timeline ${tone}` }, html("div", { style: bar })),
-      time,
-      outcome,
-    ])));
+  redraw(
+    element,
+    attempts,
+    () =>
+      table(
+        ["Attempt", "Timeline", "Time", "Outcome"],
+        attempts.map(({ number, bar, tone, time, outcome }) => [
+          number,
+          html("div", { class: `timeline ${tone}` }, html("div", { style: bar })),
+          time,
+          outcome,
+        ]),
+      ),
+  );
 }
 
 function stacksView(id) {
   const result = html("div", { "aria-live": "polite" });
   async function look() {
     result.replaceChildren(html("p", {}, "Looking…"));
-    const { groups = [], notes = [] } = await call("GetStacks", { id }).catch((error) => ({ notes: [error.message] }));
-    result.replaceChildren(html("div", {},
+    const { groups = [], notes = [] } = await call("GetStacks", { id }).catch((error) => ({
+      notes: [error.message],
+    }));
+    result.replaceChildren(html(
+      "div",
+      {},
       groups.map(({ ranks, summary, frames = [] }) => [
-        html("p", {}, html("b", {}, ranks.length > 8 ? count(ranks.length, "rank") : `Rank${ranks[1] ? "s" : ""} ${ranks.join(", ")}`), ` ${summary}`),
+        html(
+          "p",
+          {},
+          html(
+            "b",
+            {},
+            ranks.length > 8
+              ? count(ranks.length, "rank")
+              : `Rank${ranks[1] ? "s" : ""} ${ranks.join(", ")}`,
+          ),
+          ` ${summary}`,
+        ),
         html("pre", {}, frames.join("\n")),
       ]),
-      notes.map((note) => html("p", { class: "dim" }, note))));
+      notes.map((note) => html("p", { class: "dim" }, note)),
+    ));
   }
   return section("Stacks", html("button", { onclick: look }, "Show where each rank is"), result);
 }
@@ -67,7 +104,13 @@ export function jobPage(id) {
   const [attempts, plots] = [html("div"), html("div", { class: "plots" })];
   const logs = logView(id);
   const grid = rankGrid(logs.showRank);
-  const parts = { grid: grid.section, attempts: section("Attempts", attempts), plots: section("Use", plots), logs: logs.section, stacks: stacksView(id) };
+  const parts = {
+    grid: grid.section,
+    attempts: section("Attempts", attempts),
+    plots: section("Use", plots),
+    logs: logs.section,
+    stacks: stacksView(id),
+  };
   Object.values(parts).forEach((part) => (part.hidden = true));
   let marked = new Map();
   return {
@@ -75,9 +118,10 @@ export function jobPage(id) {
     async update() {
       const job = await call("GetJob", { id });
       // Another user's job shows only how it stands.
-      const use = await call("GetUse", { job: { id }, history_ranks: ranksToPlot(job, marked) }).catch((error) => {
-        if (error.status !== 403) throw error;
-      });
+      const use = await call("GetUse", { job: { id }, history_ranks: ranksToPlot(job, marked) })
+        .catch((error) => {
+          if (error.status !== 403) throw error;
+        });
       marked = markedRanks(job, use?.ranks ?? []);
       drawVerdict(verdict, job);
       grid.draw(job, use?.ranks ?? [], marked);

@@ -1,6 +1,7 @@
 // The end of a job's output, live, with a choice of ranks and a search.
 import { call } from "./api.js";
 import { html, redraw, section } from "./dom.js";
+import { count } from "./words.js";
 
 const KEPT_LINES = 5000;
 const SHOWN_LINES = 500;
@@ -15,13 +16,20 @@ function parseRanks(text, rankCount) {
   for (const range of text.split(/[, ]+/).filter(Boolean)) {
     const [, first, last = first] = range.match(/^(\d+)(?:-(\d+))?$/) ?? [];
     if (first === undefined || Number(first) >= rankCount) return undefined;
-    for (let rank = Number(first); rank <= Math.min(last, rankCount - 1) && ranks.size < MOST_RANKS; rank++) ranks.add(rank);
+    for (
+      let rank = Number(first);
+      rank <= Math.min(last, rankCount - 1) && ranks.size < MOST_RANKS;
+      rank++
+    ) ranks.add(rank);
   }
   return [...ranks];
 }
 
+// deno-lint-ignore no-control-regex
+const ESCAPE_CODES = /\x1b\[[\d;?]*[a-zA-Z]/g;
+
 // A progress bar shows its last state, and colours are dropped.
-const clean = (text) => text.replace(/\r+$/, "").split("\r").at(-1).replace(/\x1b\[[\d;?]*[a-zA-Z]/g, "");
+const clean = (text) => text.replace(/\r+$/, "").split("\r").at(-1).replace(ESCAPE_CODES, "");
 
 // Puts lines together from one attempt's chunks.
 class Reading {
@@ -34,12 +42,17 @@ class Reading {
   }
 
   get unfinished() {
-    return [...this.#partials.values()].filter(({ text }) => text).map(({ source, text }) => [source, clean(text)]);
+    return [...this.#partials.values()].filter(({ text }) => text).map((
+      { source, text },
+    ) => [source, clean(text)]);
   }
 
   // Returns whether it has caught up.
   async readMore() {
-    const reply = await call("ReadLogs", { ...this.request, ...(this.#resume ? { resume: this.#resume } : { tail: KEPT_LINES }) });
+    const reply = await call("ReadLogs", {
+      ...this.request,
+      ...(this.#resume ? { resume: this.#resume } : { tail: KEPT_LINES }),
+    });
     this.#resume = { ...this.#resume, ...reply.starts };
     for (const chunk of reply.chunks ?? []) this.#add(chunk);
     this.lines = this.lines.slice(-KEPT_LINES);
@@ -63,10 +76,19 @@ class Reading {
 export function logView(id) {
   let job, reading;
   let turn = Promise.resolve();
-  const ranks = html("input", { placeholder: "all, or 0-3,8", oninput: () => update(job).catch(() => {}) });
+  const ranks = html("input", {
+    placeholder: "all, or 0-3,8",
+    oninput: () => update(job).catch(() => {}),
+  });
   const search = html("input", { type: "search" });
   const note = html("span", { class: "dim" });
-  const box = html("pre", { class: "log", tabindex: 0, role: "log", "aria-live": "off", "aria-label": "Output" });
+  const box = html("pre", {
+    class: "log",
+    tabindex: 0,
+    role: "log",
+    "aria-live": "off",
+    "aria-label": "Output",
+  });
 
   function draw() {
     const wanted = search.value.toLowerCase();
@@ -75,18 +97,33 @@ export function logView(id) {
     const following = box.scrollTop + box.clientHeight >= box.scrollHeight - 20;
     const label = (source) => (source < 0 ? job.hosts[-1 - source].name : `rank ${source}`);
     // Someone who has scrolled back or marked text is reading it.
-    if (!following || box.contains(getSelection().anchorNode) && !getSelection().isCollapsed) return;
-    redraw(box, lines, () => lines.map(([source, text]) => [html("span", {}, `[${label(source)}] `), `${text}\n`]));
+    if (!following || box.contains(getSelection().anchorNode) && !getSelection().isCollapsed) {
+      return;
+    }
+    redraw(
+      box,
+      lines,
+      () => lines.map(([source, text]) => [html("span", {}, `[${label(source)}] `), `${text}\n`]),
+    );
     box.scrollTop = box.scrollHeight;
   }
 
   function chooseSources() {
     const chosen = parseRanks(ranks.value, job.rank_count);
     const some = job.rank_count > MOST_RANKS && !chosen?.length;
-    note.textContent = !chosen ? `The ranks are 0-${job.rank_count - 1}.` : `The last ${KEPT_LINES.toLocaleString("en")} lines${some ? ` of the first ${MOST_RANKS} ranks` : ""}.`;
+    const whose = some ? ` of the first ${MOST_RANKS} ranks` : "";
+    note.textContent = chosen
+      ? `The last ${count(KEPT_LINES, "line")}${whose}.`
+      : `The ranks are 0-${job.rank_count - 1}.`;
     if (chosen?.length) return chosen;
     const hosts = job.hosts.slice(0, MOST_RANKS).map((_, i) => -1 - i);
-    return [...new Set([...hosts, ...parseRanks(`0-${MOST_RANKS}`, job.rank_count), job.cause?.rank ?? 0])];
+    return [
+      ...new Set([
+        ...hosts,
+        ...parseRanks(`0-${MOST_RANKS}`, job.rank_count),
+        job.cause?.rank ?? 0,
+      ]),
+    ];
   }
 
   async function read() {
@@ -98,7 +135,9 @@ export function logView(id) {
     if (reading.over) return;
     const ended = Boolean(job.attempts.at(-1).end_time);
     let caughtUp = false;
-    for (let reads = 0; !caughtUp && reads < MOST_READS_BEHIND; reads++) caughtUp = await reading.readMore();
+    for (let reads = 0; !caughtUp && reads < MOST_READS_BEHIND; reads++) {
+      caughtUp = await reading.readMore();
+    }
     reading.over = ended && caughtUp;
     draw();
     if (!caughtUp && !ended) reading.request = undefined;
@@ -115,7 +154,13 @@ export function logView(id) {
     draw();
   });
   return {
-    section: section("Output", html("label", {}, "Ranks ", ranks), html("label", {}, "Search ", search), note, box),
+    section: section(
+      "Output",
+      html("label", {}, "Ranks ", ranks),
+      html("label", {}, "Search ", search),
+      note,
+      box,
+    ),
     update,
     showRank(rank) {
       ranks.value = rank;

@@ -21,7 +21,10 @@ export function ranksToPlot({ rank_count = 0 }, marked) {
 function plot([key, title, format], histories, marked) {
   const times = histories.flatMap((history) => history.unix_seconds);
   const [first, last] = [Math.min(...times), Math.max(...times)];
-  const top = Math.max(format === percent ? 1 : 0, ...histories.map((history) => Math.max(...history[key]))) || 1;
+  const top = Math.max(
+    format === percent ? 1 : 0,
+    ...histories.map((history) => Math.max(...history[key])),
+  ) || 1;
   const x = (time) => LEFT + ((time - first) / (last - first || 1)) * (RIGHT - LEFT);
   const y = (value) => BOTTOM - (Math.max(value, 0) / top) * (BOTTOM - TOP);
   const line = ({ rank = 0, unix_seconds, gpu, [key]: values }) => {
@@ -30,22 +33,50 @@ function plot([key, title, format], histories, marked) {
       .filter((_, i) => !key.startsWith("gpu") || gpu[i] >= 0);
     const kind = marked.has(rank) ? "marked" : undefined;
     return [
-      svg("polyline", { class: kind, points: [points[0], ...points].join(" ") }, svg("title", {}, `rank ${rank}`)),
-      kind && marked.size <= 3 && svg("text", { class: kind, x: RIGHT, y: Math.max(y(values.at(-1)) - 5, TOP + 14), "text-anchor": "end" }, `rank ${rank}`),
+      svg(
+        "polyline",
+        { class: kind, points: [points[0], ...points].join(" ") },
+        svg("title", {}, `rank ${rank}`),
+      ),
+      kind && marked.size <= 3 &&
+      svg("text", {
+        class: kind,
+        x: RIGHT,
+        y: Math.max(y(values.at(-1)) - 5, TOP + 14),
+        "text-anchor": "end",
+      }, `rank ${rank}`),
     ];
   };
-  const markedLast = [...histories].sort((a, b) => marked.has(a.rank ?? 0) - marked.has(b.rank ?? 0));
-  return html("figure", {},
+  const markedLast = [...histories].sort((a, b) =>
+    marked.has(a.rank ?? 0) - marked.has(b.rank ?? 0)
+  );
+  return html(
+    "figure",
+    {},
     html("figcaption", { class: "dim" }, title),
-    svg("svg", { viewBox: "0 0 300 120", role: "img", "aria-label": `${title} by rank, up to ${format(top)}` },
+    svg(
+      "svg",
+      {
+        viewBox: "0 0 300 120",
+        role: "img",
+        "aria-label": `${title} by rank, up to ${format(top)}`,
+      },
       svg("path", { d: `M${LEFT} ${TOP}H${RIGHT}M${LEFT} ${BOTTOM}H${RIGHT}` }),
-      [top, 0].map((value) => svg("text", { x: LEFT - 4, y: y(value) + 3, "text-anchor": "end" }, format(value))),
+      [top, 0].map((value) =>
+        svg("text", { x: LEFT - 4, y: y(value) + 3, "text-anchor": "end" }, format(value))
+      ),
       svg("text", { x: RIGHT, y: 117, "text-anchor": "end" }, `over ${duration(last - first)}`),
-      markedLast.map(line)));
+      markedLast.map(line),
+    ),
+  );
 }
 
 export function drawPlots(element, histories, marked) {
   const hasGpus = histories.some((history) => history.gpu.some((value) => value >= 0));
   const measures = histories.length ? MEASURES.slice(hasGpus ? 0 : 2) : [];
-  redraw(element, [histories, [...marked]], () => measures.map((measure) => plot(measure, histories, marked)));
+  redraw(
+    element,
+    [histories, [...marked]],
+    () => measures.map((measure) => plot(measure, histories, marked)),
+  );
 }

@@ -19,7 +19,9 @@ const LOOKS = {
 export function markedRanks(job, uses) {
   const marked = new Map();
   for (const { rank = 0, slow, silent } of job.state === "RUNNING" ? uses : []) {
-    if ((slow || silent) && job.ranks[rank]?.state === "RUNNING") marked.set(rank, silent ? "silent" : "slow");
+    if ((slow || silent) && job.ranks[rank]?.state === "RUNNING") {
+      marked.set(rank, silent ? "silent" : "slow");
+    }
   }
   if (job.cause?.rank !== undefined) marked.set(job.cause.rank, "culprit");
   return marked;
@@ -32,8 +34,11 @@ function lookOf({ state = "PENDING", exit_code }) {
 
 function describeUse(use) {
   if (!use) return "";
-  const gpu = use.gpu === undefined ? "" : `GPU ${percent(use.gpu)}, GPU memory ${size(use.gpu_memory_bytes ?? 0)}, `;
-  return `\n${gpu}CPU ${percent(use.cpu ?? 0)}, memory ${size(use.memory_bytes ?? 0)}, quiet for ${duration(parseFloat(use.quiet_for ?? 0))}`;
+  const gpu = use.gpu === undefined
+    ? ""
+    : `GPU ${percent(use.gpu)}, GPU memory ${size(use.gpu_memory_bytes ?? 0)}, `;
+  const host = `CPU ${percent(use.cpu ?? 0)}, memory ${size(use.memory_bytes ?? 0)}`;
+  return `\n${gpu}${host}, quiet for ${duration(parseFloat(use.quiet_for ?? 0))}`;
 }
 
 export function rankGrid(onChoose) {
@@ -46,17 +51,30 @@ export function rankGrid(onChoose) {
     const label = `rank ${rank}: ${words}`;
     const explain = (event) => (event.target.title = label + describeUse(useOf.get(rank)));
     const odd = kind === "odd" || kind === "culprit";
-    return html("button", { class: `cell ${kind}`, "aria-label": label, tabindex: odd ? 0 : -1, onmouseenter: explain, onclick: () => onChoose(rank) }, `${mark}${rank}`);
+    return html("button", {
+      class: `cell ${kind}`,
+      "aria-label": label,
+      tabindex: odd ? 0 : -1,
+      onmouseenter: explain,
+      onclick: () => onChoose(rank),
+    }, `${mark}${rank}`);
   }
 
   return {
-    section: section("Ranks", tiles, legend(...Object.values(LOOKS).map(([kind, mark, words]) => [kind, mark || "7", words]))),
+    section: section(
+      "Ranks",
+      tiles,
+      legend(...Object.values(LOOKS).map(([kind, mark, words]) => [kind, mark || "7", words])),
+    ),
     draw(job, uses, marked) {
       useOf = new Map(uses.map((use) => [use.rank ?? 0, use]));
       const hosts = (job.hosts ?? []).map(({ name, first_rank = 0, rank_count }) => ({
         name,
         atFault: job.cause?.host === name && job.cause.rank === undefined,
-        ranks: job.ranks.slice(first_rank, first_rank + rank_count).map((rank, i) => [first_rank + i, marked.get(first_rank + i) ?? lookOf(rank)]),
+        ranks: job.ranks.slice(first_rank, first_rank + rank_count).map((
+          rank,
+          i,
+        ) => [first_rank + i, marked.get(first_rank + i) ?? lookOf(rank)]),
       }));
       // In a large job they would be lost among the rest.
       const isOdd = (host) => host.atFault || host.ranks.some(([rank]) => marked.has(rank));

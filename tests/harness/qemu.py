@@ -45,6 +45,12 @@ class Guests:
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
+    def copy(self, name, *paths):
+        """Into ada's home folder."""
+        for path in paths:
+            command = self._hub.wrap([self.bin / "ssh", name, f"cat >{path.name}"])
+            subprocess.run(command, input=path.read_bytes(), check=True, timeout=600)
+
     def close(self):
         for name in self.addresses:
             print(self.run(name, "sudo journalctl -n 60 -u 'muster*'", check=False).stdout)

@@ -189,3 +189,20 @@ def test_removing_the_packages_keeps_the_state(site):
     site.guests.run("head", "sudo dpkg --remove muster-agent muster-controller muster")
     assert site.pids("head", "muster-controller", "muster-agent").split() == ["0", "0"]
     site.guests.run("head", "sudo test -s /var/lib/muster-controller/muster.db")
+
+
+def test_the_manuals_steps_by_hand_make_a_cluster(site):
+    run = site.guests.run
+    run("head", "sudo dpkg --purge muster-agent muster-controller muster")
+    run("head", "sudo rm -rf /etc/muster /var/lib/muster-* .config/muster")
+    site.guests.copy("head", *PACKAGES.glob("*.deb"))
+    by_hand = (ROOT / "docs/install.md").read_text().split("By hand")[1]
+    controller, host = (
+        steps.splitlines() for steps in re.findall(r"```sh\n(.*?)```", by_hand, re.S)
+    )
+    *_, token, config = (run("head", step).stdout for step in controller)
+    run("head", "mkdir -p .config/muster; cat >.config/muster/config.yaml", text=config)
+    for step in host:
+        run("head", step, text=token)
+    wait_for(lambda: "READY" in run("head", "ctl hosts").stdout, limit=300)
+    assert run("head", "echo 'command: id -un' >job.yaml; ctl run job.yaml").stdout == "ada\n"

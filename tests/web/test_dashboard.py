@@ -1,13 +1,15 @@
 """The page, in Chromium, on a real cluster. $MUSTER_SCREENSHOTS names a folder for pictures."""
 
 import os
+import pty
 import re
 import signal
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
-from harness.waiting import LIMIT, WAIT_FOR_GO
+from harness.waiting import LIMIT, WAIT_FOR_GO, wait_for
 from harness.web import Web, chromium
 
 expect.set_options(timeout=1000 * LIMIT)
@@ -165,3 +167,17 @@ def test_output_stays_text_and_follows_a_restart(cluster, ctl, visit):
     expect(stranger.get_by_role("status")).to_be_empty()
     stranger.evaluate("localStorage.clear()")
     expect(stranger.get_by_role("status")).to_contain_text("run 'ctl dashboard' to sign in")
+
+
+def test_on_a_desktop_the_browser_gets_a_private_file_that_signs_it_in(ctl, browser):
+    opener = ctl.write("bin/xdg-open", f'#!/bin/sh\nln -s "$1" {ctl.work}/opened\n', 0o755)
+    env = ctl.env | {"DISPLAY": ":0", "PATH": f"{opener.parent}:{ctl.env['PATH']}"}
+    reader, writer = pty.openpty()
+    with open(reader), open(writer) as terminal:
+        subprocess.run(ctl.command("dashboard"), env=env, stdout=terminal, check=True)
+    opened = ctl.work / "opened"
+    wait_for(opened.exists)
+    assert opened.stat().st_mode & 0o077 == 0
+    with browser.new_page() as page:
+        page.goto(opened.resolve().as_uri())
+        expect(page.locator("h1")).to_have_text("2 hosts, 4 of 4 GPUs free")

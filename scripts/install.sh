@@ -13,18 +13,18 @@ install_build_tools() {
 
 # Installing these would start them on this machine. Tests run them from the folder.
 unpack_servers() {
-  local folder=$cache/servers wanted name
-  mapfile -t wanted < <(not_in "$folder" openssh-server prometheus slurm-client slurmctld slurmd)
-  if ((${#wanted[@]} == 0)) || ! command -v apt-get >/dev/null; then return; fi
-  unpack_packages "$folder" "${wanted[@]}"
+  local folder=$cache/servers missing name
+  mapfile -t missing < <(not_in "$folder" openssh-server prometheus slurm-client slurmctld slurmd)
+  if ((${#missing[@]} == 0)) || ! command -v apt-get >/dev/null; then return; fi
+  unpack_packages "$folder" "${missing[@]}"
   for name in slurmctld slurmd slurmstepd; do ln -sf "$name-wlm" "$folder/usr/sbin/$name"; done
 }
 
 # A bare Debian, with nothing to build with, for the packages to be installed in.
 install_guest_root() {
-  local folder=$cache/guest wanted=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
+  local folder=$cache/guest included=linux-image-cloud-amd64,openssh-server,python3,sudo,systemd-sysv
   install_packages debootstrap e2fsprogs qemu-system-x86
-  [[ $(cat "$folder/packages" 2>/dev/null) != "$wanted" ]] || return 0
+  [[ $(cat "$folder/packages" 2>/dev/null) != "$included" ]] || return 0
   if ((EUID != 0)) || [[ -n ${MUSTER_BORROWING-} ]]; then
     echo "debootstrap needs root." >&2
     exit 1
@@ -32,9 +32,9 @@ install_guest_root() {
   step "Making a Debian root in $folder"
   rm -rf --one-file-system "$folder"
   mkdir -p "$folder"
-  unshare --mount --pid --fork debootstrap --variant=minbase --include="$wanted" bookworm "$folder/root"
+  unshare --mount --pid --fork debootstrap --variant=minbase --include="$included" bookworm "$folder/root"
   rm -f "$folder"/root/var/cache/apt/archives/*.deb
-  echo "$wanted" >"$folder/packages"
+  echo "$included" >"$folder/packages"
 }
 
 # An environment keeps a copy of its requirements, written last, to show that it is whole.

@@ -37,7 +37,11 @@ def connect() -> api_pb2_grpc.ControlStub:
 def main(command: str) -> int:
     control = connect()
     spec = job_pb2.JobSpec(
-        name="from-python", command={"shell": command.encode()}, gpus={"count": 0}, ranks_per_host=2
+        name="from-python",
+        command={"shell": command.encode()},
+        gpus={"count": 0},
+        ranks_per_host=2,
+        workdir=os.getcwdb(),
     )
     # With the same request id, this may safely be sent again.
     job = control.Submit(api_pb2.SubmitRequest(spec=spec, request_id=uuid.uuid4().hex))

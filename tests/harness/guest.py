@@ -1,5 +1,6 @@
 """A host with a kernel of its own, in which a real OOM kill can reach nothing else."""
 
+import os
 import shutil
 import subprocess
 
@@ -28,6 +29,8 @@ class Guest:
     def __init__(self, cluster, name, memory, before=""):
         if not shutil.which("linux.uml"):
             pytest.skip("needs Debian's user-mode-linux")
+        if not os.access("/dev/net/tun", os.W_OK):
+            pytest.skip("needs /dev/net/tun, for the guest's network")
         if sanitizers.ENABLED:
             pytest.skip("a sanitized agent does not start under user-mode Linux")
         hub = cluster.network.hub

@@ -7,7 +7,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
-#include "common/base/text.h"
 #include "common/os/fd.h"
 #include "common/os/files.h"
 #include "common/os/procfs.h"

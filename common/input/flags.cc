@@ -46,7 +46,8 @@ absl::Status RefuseExtras(const CLI::App& app, absl::string_view explanation) {
       return Invalid("unexpected argument ", Quoted(extra), explanation);
     }
     const std::string flag = extra.substr(0, extra.find('='));
-    return Invalid("unknown flag ", Quoted(flag), DidYouMean(flag, LongNames(app, "--")));
+    const std::string suggestion = DidYouMean(flag, LongNames(app, "--"));
+    return Invalid("unknown flag ", Quoted(flag), suggestion.empty() ? explanation : suggestion);
   }
   return absl::OkStatus();
 }

@@ -40,7 +40,7 @@ class Flags {
   // Adds --config, naming a YAML file whose keys stand in for flags that were not given.
   void AddConfigFile();
   void SetFooter(const std::string& footer);
-  // Follows the error for an argument too few or too many.
+  // Follows the error for a missing argument, or for one that fits nowhere.
   void ExplainArguments(std::string words) { explanation_ = std::move(words); }
   // After parsing.
   bool Has(const std::string& name) const;

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/exit_codes.h"
 #include "common/os/signals.h"

@@ -77,6 +77,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
      "Leave master_port out, and Muster picks a free one."},
     {"no module named", kCause, Cause::ENVIRONMENT, "lacked a Python module",
      "Install it; ctl check FILE compares the hosts' Pythons."},
+    {"can't open file*no such file", kCause, Cause::ENVIRONMENT, "could not find its script",
+     "Paths in the command start at workdir, which is the job file's folder unless you set it."},
     {"ninja is required", kCause, Cause::ENVIRONMENT, "lacked ninja",
      "Put ninja on every host's PATH; 'precheck: [ninja --version]' checks that."},
     {"too many open files", kCause, Cause::ENVIRONMENT, "ran out of file descriptors",
@@ -116,6 +118,15 @@ constexpr auto kSignatures = std::to_array<Signature>({
      "Find out what sent it."},
 });
 
+// By the words with which a host's preparation fails.
+constexpr auto kPreparationAdvice = std::to_array<std::pair<const char*, const char*>>({
+    {"cannot enter the working folder",
+     "Every host needs that folder. With no shared disk, set 'upload: true'."},
+    {"' on PATH=",
+     "Activate its environment before you submit, or name one with 'venv' or 'conda'."},
+    {"venv: cannot run", "Every host needs that environment, at the same path."},
+});
+
 constexpr char kDebugKernel[] = "Run it again; if it repeats, use compute-sanitizer on the code.";
 constexpr char kResetGpu[] = "Have the GPU reset; the job can run on other hosts.";
 
@@ -152,6 +163,13 @@ const Signature* FindSignature(absl::string_view text) {
     if (std::ranges::all_of(parts, is_there)) return &signature;
   }
   return nullptr;
+}
+
+const char* AdviceOnPreparation(absl::string_view said) {
+  for (const auto& [fragment, advice] : kPreparationAdvice) {
+    if (absl::StrContains(said, fragment)) return advice;
+  }
+  return "";
 }
 
 const Xid* FindXid(uint32_t code) {

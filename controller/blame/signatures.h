@@ -36,6 +36,9 @@ struct Signature {
 // The first that matches, or null.
 const Signature* FindSignature(absl::string_view text);
 
+// "" where the host's own words must do.
+const char* AdviceOnPreparation(absl::string_view said);
+
 struct Xid {
   uint32_t code;
   // HARDWARE, or GPU_ERROR for one that the code usually causes.

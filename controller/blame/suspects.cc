@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
 

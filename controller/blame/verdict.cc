@@ -173,8 +173,10 @@ Verdict JudgeFault(const v1::Fault& fault, const std::string& host) {
   if (fault.kind() == v1::Fault::UNHEALTHY) kind = Cause::UNHEALTHY;
   Verdict verdict = PlainVerdict(kind, absl::StrCat("on ", host, ", ", fault.message()), host);
   verdict.cause.set_last_output(ShowLastLines(ReadLastWords(fault.last_output()).lines));
+  if (kind != Cause::PREPARE_FAILED) return verdict;
+  verdict.cause.set_advice(AdviceOnPreparation(fault.message() + verdict.cause.last_output()));
   // Which host is the first to fail in the job's own preparation is chance.
-  if (kind == Cause::PREPARE_FAILED) verdict.fingerprint = fault.message();
+  verdict.fingerprint = fault.message();
   return verdict;
 }
 

@@ -6,7 +6,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 
-#include "common/base/text.h"
 #include "common/os/files.h"
 #include "ctl/client/config_file.h"
 #include "ctl/view/terminal.h"

@@ -1,4 +1,3 @@
-#include "common/base/text.h"
 #include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
 #include "ctl/view/job_report.h"

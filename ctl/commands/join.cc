@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "common/base/text.h"
 #include "common/job/plan_variables.h"
 #include "common/os/account.h"
 #include "common/os/files.h"

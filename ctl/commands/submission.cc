@@ -26,7 +26,8 @@ std::optional<int> Submission::Parse(Flags& flags, std::vector<std::string> argu
                     "Replace a key of the job file with a YAML value");
   flags.AddRepeated("--env", "NAME[=VALUE]", Into(overrides_.variables),
                     "Add a variable; with no value, take it from this shell as a secret");
-  flags.ExplainArguments("; the command goes in a job file, as 'command: python train.py'");
+  flags.ExplainArguments(
+      "; what to run and where goes in a job file, as in 'command: python train.py'");
   flags.SetFooter(kFooter);
   if (const auto dashes = std::ranges::find(arguments, "--"); dashes != arguments.end()) {
     overrides_.arguments.assign(dashes + 1, arguments.end());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/input/flags.h"
-#include "ctl/client/jobs.h"
+#include "ctl/client/client.h"
 #include "ctl/job_file/job_file.h"
 
 namespace muster {

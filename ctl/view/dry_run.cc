@@ -14,7 +14,6 @@
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
 #include "common/job/plan.h"
-#include "common/os/account.h"
 #include "common/os/environment.h"
 #include "common/os/signals.h"
 #include "ctl/view/terminal.h"

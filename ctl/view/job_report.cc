@@ -104,7 +104,10 @@ std::string FirstFailure(const Status& job) {
     return "";
   }
   const v1::Cause& first = job.attempts(0).cause();
-  if (first.message().empty() || first.message() == job.cause().message()) return "";
+  const bool same =
+      first.message() == job.cause().message() ||
+      (!first.last_output().empty() && first.last_output() == job.cause().last_output());
+  if (first.message().empty() || same) return "";
   return absl::StrCat("Attempt 1 had failed first: ", Accusation(first), "\n");
 }
 

@@ -130,3 +130,18 @@ def test_prepare_timeout(cluster, ctl):
 
 def test_a_string_runs_with_pipefail(ctl):
     ctl.run("(exit 4) | cat", status=4, gpus=0)
+
+
+@pytest.mark.parametrize(
+    ("command", "keys", "status", "advice"),
+    [
+        ("true", {"workdir": "/nowhere"}, 125, "set 'upload: true'"),
+        ("true", {"workdir": "/nowhere", "setup": "true"}, 125, "set 'upload: true'"),
+        ("pithon train.py", {}, 125, "name one with 'venv' or 'conda'"),
+        ("torchrun train.py", {"launcher": "auto"}, 125, "name one with 'venv' or 'conda'"),
+        ("true", {"venv": "nowhere"}, 125, "Every host needs that environment"),
+        ("python3 nothing.py", {}, 2, "Paths in the command start at workdir"),
+    ],
+)
+def test_the_usual_first_mistakes_come_with_their_fix(ctl, command, keys, status, advice):
+    assert advice in ctl.run(command, status, **keys).stderr

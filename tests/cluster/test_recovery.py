@@ -239,3 +239,8 @@ def test_notify_gets_out_of_a_drained_host_or_from_another_when_all_are_lost(thr
     ctl.wait_for_state(ctl.submit("sleep 600", hosts=["b"], notify=notify), "RUNNING")
     network.cut("b")
     assert notices(ctl, 2)[1]["cause"]["kind"] == "HOST_LOST"
+
+
+def test_the_first_failure_is_not_repeated_if_it_only_moved_to_another_rank(ctl):
+    script = "[ $RANK = $((MUSTER_ATTEMPT - 1)) ] || sleep 600; echo 'no data' >&2; exit 3"
+    assert "had failed first" not in ctl.run(script, 3, restarts=1).stderr

@@ -51,5 +51,18 @@ TEST(UseHistoryTest, AWeekFitsInAFewEvenSamplesOfTheRanksOwnGpus) {
   EXPECT_THAT(kept.cpu(), testing::Each(0));
 }
 
+TEST(UseHistoryTest, RanksThatShareGpusGoRoundThem) {
+  const auto host = FromText<v1::JobHost>("first_rank: 4 rank_count: 4 gpu_ids: ['6', '7']");
+  UseHistory history;
+  history.Add(
+      host,
+      FromText<v1::Use>("ranks { rank: 5 } ranks { rank: 6 } gpus { id: '6' memory_bytes: 60 } "
+                        "gpus { id: '7' memory_bytes: 70 }"),
+      absl::UnixEpoch());
+  const v1::JobUse use = history.Describe({});
+  EXPECT_EQ(use.ranks(0).gpu_memory_bytes(), 70);
+  EXPECT_EQ(use.ranks(1).gpu_memory_bytes(), 60);
+}
+
 }  // namespace
 }  // namespace muster

@@ -87,12 +87,14 @@ absl::Status CheckChoice(const Flags& flags) {
     return Invalid("say where, with one of --local N, --hostfile FILE, --hosts NAMES or --slurm");
   }
   for (const char* name : {"--host-dir", "--dry-run"}) {
-    if (given(name) && (given("--local") || given("--slurm")))
+    if (given(name) && (given("--local") || given("--slurm"))) {
       return Invalid(name, " goes only with --hostfile or --hosts");
+    }
   }
   for (const char* name : {"--listen", "--controller"}) {
-    if (given(name) && given("--local"))
+    if (given(name) && given("--local")) {
       return Invalid(name, " cannot go with --local, whose cluster stays on loopback");
+    }
   }
   return absl::OkStatus();
 }
@@ -142,8 +144,9 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::string earlier, FindEarlier());
   if (!earlier.empty()) {
     ASSIGN_OR_RETURN(ClusterFolder folder, ClusterFolder::Open(earlier));
-    if (!options.remote.hosts.empty() && !folder.record().ssh_hosts().empty())
+    if (!options.remote.hosts.empty() && !folder.record().ssh_hosts().empty()) {
       return Start(folder, options);
+    }
     return Refused("a cluster is already up, or was left behind; remove it with 'ctl down'");
   }
   ASSIGN_OR_RETURN(

@@ -109,13 +109,13 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments) {
   try {
     std::ranges::reverse(arguments);  // As CLI11 takes them.
     app_->parse(arguments);
-    status = RefuseExtras(*app_, explanation_);
+    status = RefuseExtras(*app_, explain_());
     if (status.ok() && !config_file_.empty()) status = ApplyConfigFile();
   } catch (const CLI::Success& request) {
     return app_->exit(request);
   } catch (const CLI::RequiredError& error) {
-    status = RefuseExtras(*app_, explanation_);
-    status.Update(Invalid(error.what(), explanation_));
+    status = RefuseExtras(*app_, explain_());
+    status.Update(Invalid(error.what(), explain_()));
   } catch (const CLI::Error& error) {
     status = Invalid(Printable(error.what()));
   }

@@ -40,8 +40,9 @@ class Flags {
   // Adds --config, naming a YAML file whose keys stand in for flags that were not given.
   void AddConfigFile();
   void SetFooter(const std::string& footer);
-  // Follows the error for a missing argument, or for one that fits nowhere.
-  void ExplainArguments(std::string words) { explanation_ = std::move(words); }
+  // Its words follow the error for a missing argument, or for one that fits nowhere. It runs after
+  // parsing.
+  void ExplainArguments(std::function<std::string()> explain) { explain_ = std::move(explain); }
   // After parsing.
   bool Has(const std::string& name) const;
 
@@ -55,7 +56,7 @@ class Flags {
   std::vector<std::pair<std::string, const bool*>> required_;
   std::vector<std::function<absl::Status()>> checks_;
   std::string config_file_;
-  std::string explanation_;
+  std::function<std::string()> explain_ = [] { return ""; };
 };
 
 inline Flags::Reader Into(std::string& target) {

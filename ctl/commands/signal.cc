@@ -1,3 +1,5 @@
+#include "absl/strings/ascii.h"
+
 #include "common/base/text.h"
 #include "common/os/signals.h"
 #include "ctl/client/client.h"
@@ -13,6 +15,10 @@ ExitStatus SignalCommand(Flags& flags, const Arguments& arguments) {
   flags.Add("SIG", "", Into(signal, ParseSignal), "Such as SIGUSR1, USR1 or 10");
   flags.Require("SIG");
   flags.Add("JOB", "", Into(name), kActiveJobHelp);
+  flags.Check([&] {
+    const bool swapped = !name.empty() && absl::ascii_isupper(name[0]) && ParseSignal(name).ok();
+    return swapped ? Invalid("the signal comes before the job") : absl::OkStatus();
+  });
   if (const auto exit_code = flags.Parse(arguments)) return *exit_code;
 
   ASSIGN_OR_RETURN(Client client, Client::Open());

@@ -24,6 +24,11 @@ v1::JobUse UseOf(Client& client, const v1::JobStatus& job) {
   return client.Call(rpc::kGetUse, request).value_or(v1::JobUse());
 }
 
+v1::JobStatus NoticeOf(Client& client, const v1::JobStatus& job) {
+  if (job.notify_job_id() == 0) return {};
+  return client.Call(rpc::kGetJob, JobWithId(job.notify_job_id())).value_or(v1::JobStatus());
+}
+
 // Draws over the screen, with long lines cut rather than wrapped.
 std::string AsScreen(const std::string& text) {
   std::vector<std::string> lines = absl::StrSplit(text, '\n');
@@ -54,7 +59,8 @@ ExitStatus StatusCommand(Flags& flags, const Arguments& arguments) {
     const bool last = !watch || HasEnded(job.state());
     if (json) {
       PrintJson(job);
-    } else if (const std::string text = ViewStatus(job, UseOf(client, job)); !redraws) {
+    } else if (const std::string text = ViewStatus(job, NoticeOf(client, job), UseOf(client, job));
+               !redraws) {
       Print(text + (last ? "" : "\n"));
     } else {
       Print(last ? AsScreen("") + text : AsScreen(text));

@@ -26,8 +26,11 @@ std::optional<int> Submission::Parse(Flags& flags, std::vector<std::string> argu
                     "Replace a key of the job file with a YAML value");
   flags.AddRepeated("--env", "NAME[=VALUE]", Into(overrides_.variables),
                     "Add a variable; with no value, take it from this shell as a secret");
-  flags.ExplainArguments(
-      "; what to run and where goes in a job file, as in 'command: python train.py'");
+  flags.ExplainArguments([this] {
+    return path_.ends_with(".yaml") || path_.ends_with(".yml")
+               ? "; change a key with --set KEY=VALUE, and put the command's own words after --"
+               : "; what to run and where goes in a job file, as in 'command: python train.py'";
+  });
   flags.SetFooter(kFooter);
   if (const auto dashes = std::ranges::find(arguments, "--"); dashes != arguments.end()) {
     overrides_.arguments.assign(dashes + 1, arguments.end());

@@ -49,6 +49,9 @@ absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
 }
 
 absl::Status ExplainUnreadable(const absl::Status& error, const std::string& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return Invalid(path, " is a folder; name the job file in it");
+  }
   const std::string ending = std::filesystem::path(path).extension();
   if (ending != ".py" && ending != ".sh") return Invalid(error.message());
   return Invalid(path, " is not a job file; write one with a line like ",

@@ -118,6 +118,11 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
           absl::StrCat("what '", words[0].BaseName(), " ", words[1].text,
                        "' starts is out of Muster's reach, and may outlive the job"));
     }
+    if (once_a_rank && !words.empty() && Lists("mpirun mpiexec srun", words[0].BaseName())) {
+      draft.warnings.push_back(
+          absl::StrCat("Muster starts the ranks itself, and ", words[0].BaseName(),
+                       " would start more from each; give only the command that it runs"));
+    }
     if (const auto launcher = Recognise(words); launcher && once_a_rank) {
       draft.warnings.push_back(absl::StrCat(
           launcher->first.name,

@@ -113,29 +113,36 @@ class Ranks {
   bool has_gpus_ = false;
 };
 
+std::string AccusationLine(const v1::Cause& cause) {
+  const std::string accusation = Accusation(cause);
+  return accusation.substr(0, accusation.find('\n'));
+}
+
 std::string AttemptsTable(const v1::JobStatus& job) {
   std::vector<Row> rows = {{{"ATTEMPT"}, {"STARTED"}, {"TIME"}, {"HOSTS"}, {"CAUSE"}}};
   for (const v1::AttemptStatus& attempt : job.attempts()) {
     std::vector<std::string> hosts;
     for (const v1::JobHost& host : attempt.hosts()) hosts.push_back(host.name());
     const absl::Time end = attempt.has_end_time() ? FromProto(attempt.end_time()) : absl::Now();
-    const std::string cause = Accusation(attempt.cause());
     rows.push_back({{absl::StrCat(attempt.number())},
                     {LocalTime(attempt.place_time())},
                     {ShortDuration(end - FromProto(attempt.place_time()))},
                     {ListSome(hosts, 4)},
-                    {cause.substr(0, cause.find('\n'))}});
+                    {AccusationLine(attempt.cause())}});
   }
   return FormatTable(rows);
 }
 
-std::string Facts(const v1::JobStatus& job) {
+std::string Facts(const v1::JobStatus& job, const v1::JobStatus& notice) {
   std::string text = absl::StrCat("name       ", job.name(), "\nuser       ", job.user(),
                                   "\nsubmitted  ", LocalTime(job.submit_time()), "\n");
   if (!job.upload_folder().empty()) {
     absl::StrAppend(&text, "folder     ", job.upload_folder(), ", on each host\n");
   }
-  if (job.notify_job_id() != 0) {
+  if (notice.state() == v1::JobStatus::FAILED) {
+    absl::StrAppend(&text, "notify     failed as job ", notice.id(), ": ",
+                    AccusationLine(notice.cause()), "\n");
+  } else if (job.notify_job_id() != 0) {
     absl::StrAppend(&text, "notify     ran as job ", job.notify_job_id(), "\n");
   }
   if (job.master_port() == 0) return text;
@@ -152,9 +159,10 @@ std::string Facts(const v1::JobStatus& job) {
 
 }  // namespace
 
-std::string ViewStatus(const v1::JobStatus& job, const v1::JobUse& use) {
+std::string ViewStatus(const v1::JobStatus& job, const v1::JobStatus& notice,
+                       const v1::JobUse& use) {
   std::string text =
-      absl::StrCat(ReportOn(job, Painter(STDOUT_FILENO)), LogHint(job), "\n", Facts(job));
+      absl::StrCat(ReportOn(job, Painter(STDOUT_FILENO)), LogHint(job), "\n", Facts(job, notice));
   if (job.attempts_size() > 1) absl::StrAppend(&text, "\n", AttemptsTable(job));
   if (!job.ranks().empty()) absl::StrAppend(&text, "\n", Ranks(job, use).Table());
   return text;

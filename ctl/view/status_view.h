@@ -7,7 +7,8 @@
 
 namespace muster {
 
-// For standard output. `use` may be empty.
-std::string ViewStatus(const v1::JobStatus& job, const v1::JobUse& use);
+// For standard output. `notice` is the job that ran its `notify`. That and `use` may be empty.
+std::string ViewStatus(const v1::JobStatus& job, const v1::JobStatus& notice,
+                       const v1::JobUse& use);
 
 }  // namespace muster

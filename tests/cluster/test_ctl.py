@@ -36,6 +36,7 @@ def test_mistyped_commands_and_flags_get_suggestions(lone_ctl):
     assert "did you mean '--rank'?" in lone_ctl("logs", "--rnak", "2", status=2).stderr
     assert "did you mean 'cancel'?" in lone_ctl("kill", status=2).stderr
     assert "Usage: ctl signal [OPTIONS] SIG [JOB]" in lone_ctl("signal", "--help").stdout
+    assert "signal comes before the job" in lone_ctl("signal", 1, "USR1", status=2).stderr
     assert "FILE is required" in lone_ctl("submit", status=2).stderr
     assert "unexpected argument 'b'" in lone_ctl("status", "a", "b", status=2).stderr
     assert lone_ctl("--version").stdout.startswith("ctl 0.")
@@ -47,6 +48,9 @@ def test_a_command_or_script_in_place_of_a_job_file_is_explained(lone_ctl):
         assert "'command: python train.py'" in lone_ctl("run", *words, status=2).stderr
     assert "'command: python train.py'" in lone_ctl("submit", "train.py", status=2).stderr
     assert "No such file" in lone_ctl("submit", "job.yaml", status=2).stderr
+    assert "name the job file in it" in lone_ctl("submit", ".", status=2).stderr
+    for extra in (["--hosts", "2"], ["hosts=2"]):
+        assert "--set KEY=VALUE" in lone_ctl("run", "job.yaml", *extra, status=2).stderr
 
 
 @pytest.mark.parametrize(

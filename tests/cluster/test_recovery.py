@@ -229,6 +229,12 @@ def test_notify_runs_once_for_each_failed_attempt_and_once_at_the_end(cluster, c
     assert len(ctl("jobs").stdout.splitlines()) == 2
 
 
+def test_the_status_says_when_notify_failed(ctl):
+    ctl.run("true", gpus=0, notify="ada@example.org")
+    ctl("wait", wait_for(lambda: int(ctl.status()["notify_job_id"])), status=127)
+    assert re.search(r"notify +failed as job 2: .* status 127\n", ctl("status").stdout)
+
+
 def test_notify_gets_out_of_a_drained_host_or_from_another_when_all_are_lost(three_hosts, network):
     ctl = three_hosts.ctl
     notify = ["sh", "-c", f"echo $MUSTER_HOST; {NOTIFY}"]

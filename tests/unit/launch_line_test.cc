@@ -102,6 +102,9 @@ TEST_F(LaunchLineTest, WhatIsReplacedOrRiskyDrawsAWarning) {
   EXPECT_THAT(Warnings("torchrun --node_rank 3 t.py"), HasSubstr("--node_rank 3 is replaced"));
   EXPECT_THAT(Warnings("python t.py | tee log"), HasSubstr("redirected"));
   EXPECT_THAT(Warnings("docker run image"), HasSubstr("out of Muster's reach"));
+  EXPECT_THAT(Warnings("mpirun -np 4 python t.py"),
+              HasSubstr("give only the command that it runs"));
+  EXPECT_THAT(Read("mpirun -np 4 python t.py", "launcher: host")->warnings, testing::IsEmpty());
   EXPECT_THAT(Warnings("cd x && torchrun t.py"), HasSubstr("would itself run once a rank"));
   EXPECT_THAT(Warnings("export MASTER_PORT=1; python t.py"), HasSubstr("use the key master_port"));
   EXPECT_THAT(Read("python t.py", "setup: export CUDA_VISIBLE_DEVICES=0")->warnings,

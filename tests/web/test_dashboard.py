@@ -96,6 +96,11 @@ def test_the_cluster_is_shown_live(make_cluster, visit):
     assert page.locator("img").count() == 0
     photograph(page, "cluster")
 
+    ctl("undrain", "c")
+    expect(page.locator(".host b")).to_have_text(["d", "a", "b", "c"])
+    ctl("remove", "d")
+    expect(page.locator(".host b")).to_have_text(["a", "b", "c"])
+
     background = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(background)
     page.emulate_media(color_scheme="dark")

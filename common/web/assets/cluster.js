@@ -1,6 +1,6 @@
 // The cluster: its jobs, and every host with its GPUs.
 import { call } from "./api.js";
-import { html, legend, redraw, redrawEach, section, table } from "./dom.js";
+import { html, legend, redraw, redrawTiles, section, table } from "./dom.js";
 import { count, elapsed, remark, stateOf, toneOf } from "./words.js";
 
 const MOST_ROWS = 100;
@@ -111,7 +111,7 @@ export function clusterPage() {
       drawJobs(ended, jobs.filter((job) => job.end_time).reverse(), "No job has ended.");
       // Those in trouble come first. The clock's skew would redraw every host each time.
       hosts.forEach((host) => delete host.clock_skew);
-      redrawEach(tiles, hosts.sort((a, b) => !a.reason - !b.reason), hostClass, hostTile);
+      redrawTiles(tiles, hosts.sort((a, b) => !a.reason - !b.reason), hostClass, hostTile);
     },
   };
 }

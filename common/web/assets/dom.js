@@ -57,15 +57,22 @@ export function redraw(element, data, draw) {
   if (place >= 0) stops()[place]?.focus({ preventScroll: true });
 }
 
-// Keeps one child for each item, and redraws only those that have changed.
-export function redrawEach(parent, items, className, draw) {
-  const children = [...parent.children];
-  children.slice(items.length).forEach((child) => child.remove());
-  items.forEach((item, index) => {
-    const child = children[index] ?? parent.appendChild(html("div"));
-    redraw(child, item, () => {
-      child.className = className(item);
-      return draw(item);
+// Keeps a tile for each host, in their order, and redraws only those that have changed.
+export function redrawTiles(parent, hosts, className, draw) {
+  const old = new Map([...parent.children].map((tile) => [tile.dataset.host, tile]));
+  const focused = document.activeElement;
+  let next = parent.firstChild;
+  for (const host of hosts) {
+    const tile = old.get(host.name) ?? html("div", { "data-host": host.name });
+    old.delete(host.name);
+    if (tile === next) next = next.nextSibling;
+    else parent.insertBefore(tile, next);
+    // Moving an element takes the keyboard from it.
+    if (tile.contains(focused)) focused.focus({ preventScroll: true });
+    redraw(tile, host, () => {
+      tile.className = className(host);
+      return draw(host);
     });
-  });
+  }
+  old.forEach((tile) => tile.remove());
 }

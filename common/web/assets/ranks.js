@@ -1,5 +1,5 @@
 // A job's ranks by host, in which the odd ones stand out.
-import { html, legend, redrawEach, section } from "./dom.js";
+import { html, legend, redrawTiles, section } from "./dom.js";
 import { duration, percent, size } from "./words.js";
 
 // By class, mark and meaning.
@@ -79,7 +79,7 @@ export function rankGrid(onChoose) {
       // In a large job they would be lost among the rest.
       const isOdd = (host) => host.atFault || host.ranks.some(([rank]) => marked.has(rank));
       if (hosts.length > 32) hosts.sort((a, b) => isOdd(b) - isOdd(a));
-      redrawEach(tiles, hosts, () => "host", (host) => [
+      redrawTiles(tiles, hosts, () => "host", (host) => [
         html("b", {}, host.name),
         host.atFault && html("span", { class: "bad" }, "✕ at fault"),
         html("div", { class: "cells" }, host.ranks.map(cell)),

@@ -17,6 +17,8 @@ endif()
 add_library(sanitizer_settings OBJECT EXCLUDE_FROM_ALL tests/sanitizer_settings.cc)
 add_library(tsan_wrappers STATIC EXCLUDE_FROM_ALL tests/tsan_wrappers.cc)
 if(MUSTER_SANITIZE STREQUAL thread)
+  # With it, protobuf's headers give a map two members that the library was built without.
+  add_compile_options(-U__SANITIZE_THREAD__)
   foreach(symbol _ZN4absl7debian35Mutex4LockEv _ZN4absl7debian35Mutex6UnlockEv
       _ZN4absl7debian37CondVar4WaitEPNS0_5MutexE grpc_call_start_batch grpc_completion_queue_next)
     target_link_options(tsan_wrappers INTERFACE -Wl,--wrap=${symbol})

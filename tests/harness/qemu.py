@@ -35,9 +35,7 @@ class Guests:
         for number, name in enumerate(names):
             self._boot(number, name)
         for name in names:
-            wait_for(
-                lambda name=name: not self.run(name, "true", check=False).returncode, limit=600
-            )
+            self._wait_for_ssh(name)
 
     def run(self, name, script, check=True, text=""):
         command = self._hub.wrap([self.bin / "ssh", name, script])
@@ -57,6 +55,13 @@ class Guests:
         for machine in self._machines:
             machine.kill()
             machine.wait()
+
+    def _wait_for_ssh(self, name):
+        try:
+            wait_for(lambda: not self.run(name, "true", check=False).returncode, limit=600)
+        except TimeoutError:
+            console = (self._folder / f"{name}.console").read_text(errors="replace")
+            pytest.fail(f"{name} did not boot. Its console:\n{console}")
 
     def _make_disk(self):
         networks = "".join(
@@ -88,7 +93,8 @@ class Guests:
         tap = f"tap{number}"
         self._hub.shell(f"ip tuntap add {tap} mode tap; ip link set {tap} master bridge0 up")
         (kernel,), (initrd,) = ROOT.glob("boot/vmlinuz-*"), ROOT.glob("boot/initrd.img-*")
-        options = f"""-accel kvm -accel tcg -m 1G -nodefaults -display none -snapshot
+        # Never KVM: inside a virtual machine it may open, and then freeze the guest as it boots.
+        options = f"""-accel tcg -m 1G -nodefaults -display none -snapshot
             -serial file:{self._folder}/{name}.console -kernel {kernel} -initrd {initrd}
             -drive file={self._folder}/disk,format=raw,if=virtio -device virtio-rng-pci
             -nic tap,ifname={tap},script=no,model=virtio-net-pci,mac=52:54:00:00:00:0{number}"""

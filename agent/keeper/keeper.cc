@@ -200,6 +200,7 @@ void Keeper::MeasureUse() {
     const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
     const absl::Time now = clock_.Now();
     measured.set_rank(rank.rank());
+    measured.set_paused(StateOf(WorkerOf(rank.pid())) == v1::RankView::STOPPED);
     *measured.mutable_quiet_for() =
         ToProto(tail.empty() ? now - use_meter_.start_time() : tail.QuietFor(now));
   }

@@ -126,6 +126,9 @@ std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int co
     if (!is_step && stage_ != Stage::kHealthCheck) {
       return MakeFault(v1::Fault::PREPARE, absl::StripAsciiWhitespace(tail.Text()));
     }
+    if (is_step && signal == 0 && !plan_.steps(step_).failure().empty()) {
+      return WithOutput(MakeFault(v1::Fault::PREPARE, plan_.steps(step_).failure()));
+    }
     return WithOutput(MakeFault(is_step ? v1::Fault::PREPARE : v1::Fault::UNHEALTHY,
                                 absl::StrCat(name, " ", DescribeExit(code, signal))));
   }

@@ -71,12 +71,21 @@ std::string Printable(absl::string_view text) {
   return printable;
 }
 
+std::string Shortened(absl::string_view text, size_t most_bytes) {
+  if (text.size() <= most_bytes) return std::string(text);
+  const auto continues_a_character = [&](size_t i) {
+    return (static_cast<unsigned char>(text[i]) & 0xC0U) == 0x80;
+  };
+  size_t end = most_bytes;
+  while (end > 0 && most_bytes - end < 3 && continues_a_character(end)) --end;
+  return absl::StrCat(text.substr(0, end), "...");
+}
+
 std::string Quoted(absl::string_view text) {
-  constexpr size_t kLongest = 120;
   return absl::StrCat("'",
-                      absl::StrReplaceAll(Printable(text.substr(0, kLongest)),
+                      absl::StrReplaceAll(Printable(Shortened(text, 120)),
                                           {{"\n", "\\n"}, {"\u00A0", "<no-break space>"}}),
-                      text.size() > kLongest ? "...'" : "'");
+                      "'");
 }
 
 std::string ShellQuote(absl::string_view word) {

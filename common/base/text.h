@@ -17,6 +17,9 @@ size_t ValidUtf8Length(absl::string_view text);
 // Valid UTF-8 with no control characters but newline and tab; other bytes become \xNN.
 std::string Printable(absl::string_view text);
 
+// If it is longer, its start in whole characters, and "...".
+std::string Shortened(absl::string_view text, size_t most_bytes);
+
 // 'text', printable, on one line, and cut short if long.
 std::string Quoted(absl::string_view text);
 

@@ -128,14 +128,16 @@ void AddSteps(const v1::JobSpec& spec, const Variables& own, v1::Plan& plan) {
                      absl::StrContains(spec.setup(), "conda activate") ? kExplainMissingConda : "");
     AddStep("setup", preamble, spec.setup(), plan).set_login(true);
   } else if (!activation.empty()) {
-    AddStep(spec.venv().empty() ? "conda" : "venv", activation, "", plan);
+    AddStep(spec.venv().empty() ? "conda" : "venv", activation, "", plan)
+        .set_failure("cannot activate the job's environment");
   }
   for (const std::string& check : spec.precheck()) {
     AddStep("precheck " + Quoted(check), exports + "set -o pipefail\n", check, plan)
         .set_inherited(false);
   }
   if (const v1::Launch& launch = spec.launch(); !launch.prepare().empty()) {
-    AddStep("the check of the " + launch.replaces() + " line", exports, launch.prepare(), plan);
+    AddStep("the check of the " + launch.replaces() + " line", exports, launch.prepare(), plan)
+        .set_failure(Printable("cannot run the " + launch.replaces() + " line"));
   }
 }
 

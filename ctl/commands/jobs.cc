@@ -1,3 +1,4 @@
+#include "common/base/text.h"
 #include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
 #include "ctl/view/job_report.h"
@@ -16,7 +17,7 @@ std::string Remark(const v1::JobStatus& job) {
     return absl::StrCat("attempt ", job.attempt());
   }
   const std::string message = Accusation(job.cause());
-  return message.substr(0, message.find('\n'));
+  return Shortened(message.substr(0, message.find('\n')), 100);
 }
 
 }  // namespace

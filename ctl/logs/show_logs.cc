@@ -22,6 +22,10 @@ namespace {
 using Sinks = std::vector<std::unique_ptr<LogSink>>;
 
 absl::Status CheckChoice(const v1::JobStatus& job, const LogQuery& query) {
+  if (query.attempt > job.attempt()) {
+    return Invalid("job ", job.id(), " has no attempt ", query.attempt, "; it has had ",
+                   Count(job.attempt(), "attempt"));
+  }
   for (const auto& [first, last] : query.ranks) {
     if (last < job.rank_count()) continue;
     return Invalid(

@@ -37,6 +37,12 @@ Cell StateOf(const v1::RankStatus& rank) {
   }
 }
 
+const char* OddityOf(const v1::RankUse& use) {
+  if (use.paused()) return "paused by a signal";
+  if (use.silent()) return "running, silent";
+  return use.slow() ? "running, slow" : nullptr;
+}
+
 std::string Percent(double share) { return absl::StrCat(std::lround(100 * share), "%"); }
 
 // The ranks of a job, with what each running one uses.
@@ -79,11 +85,9 @@ class Ranks {
  private:
   Cell State(int rank) const {
     const auto use = uses_.find(rank);
-    if (use == uses_.end() || (!use->second->silent() && !use->second->slow())) {
-      return StateOf(job_.ranks(rank));
-    }
-    return {.text = use->second->silent() ? "running, silent" : "running, slow",
-            .style = Style::kYellow};
+    const char* oddity = use == uses_.end() ? nullptr : OddityOf(*use->second);
+    if (oddity == nullptr) return StateOf(job_.ranks(rank));
+    return {.text = oddity, .style = Style::kYellow};
   }
 
   // The mean of those ranks'.

@@ -28,7 +28,8 @@ def test_conda_needs_no_help_from_a_bashrc_that_returns_early(ctl):
     ctl.write("../miniconda3/envs/x/bin/tool", "#!/bin/sh\necho $HOOKED $CONDA_PREFIX", 0o755)
     keys = {"gpus": 0, "env": {"HOME": ctl.folder}}
     assert ctl.run("tool", conda="x", **keys).stdout == f"x {ctl.folder}/miniconda3/envs/x\n"
-    assert "found no environment 'y'" in ctl.run("tool", conda="y", status=125, **keys).stderr
+    error = ctl.run("tool", conda="y", status=125, **keys).stderr
+    assert "cannot activate the job's environment\n  conda: found no environment 'y'" in error
     error = ctl.run("tool", setup="source ~/.bashrc && conda activate x", status=125, **keys).stderr
     assert "~/.bashrc usually returns early" in error
     assert "Use the job key 'conda: NAME'" in error
@@ -39,7 +40,10 @@ def test_conda_needs_no_help_from_a_bashrc_that_returns_early(ctl):
     [
         ({"precheck": ["true", "mytool --version"]}, "on b, precheck 'mytool --version' exited"),
         ({"command": "mytool --train"}, "on b, cannot find the program 'mytool'"),
-        ({"command": "torchrun train.py", "launcher": "auto"}, "cannot find 'torchrun' on PATH="),
+        (
+            {"command": "torchrun train.py", "launcher": "auto"},
+            "on b, cannot run the torchrun line\n  cannot find 'torchrun' on PATH=",
+        ),
     ],
 )
 def test_the_one_host_that_lacks_something_is_named(ctl, keys, message):

@@ -155,6 +155,13 @@ def test_status_shows_what_each_rank_uses_and_the_slow_one(make_cluster, nvml):
     assert (history["rank"], history["gpu_memory_bytes"][-1]) == (2, pytest.approx(2 << 30))
 
 
+def test_status_marks_a_rank_for_as_long_as_it_is_paused(ctl):
+    job = ctl.submit(["sh", "-c", "[ $RANK = 0 ] || kill -STOP $$; exec sleep 1000"], gpus=2)
+    wait_for(lambda: re.search(r"\n0 .* running .*\n1 .* paused by a", ctl("status").stdout))
+    ctl("signal", "CONT", job)
+    wait_for(lambda: re.search(r"\n1 .* running ", ctl("status").stdout))
+
+
 def test_a_terminal_shows_what_a_job_waits_for(ctl):
     reader, writer = pty.openpty()
     file = ctl.job_file("echo done", precheck=[f"[ $MUSTER_HOST = a ] || {WAIT_FOR_GO}"], hosts=2)

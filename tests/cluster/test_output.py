@@ -93,7 +93,7 @@ def test_choosing_ranks_and_hosts(logged):
     assert "has no rank 4; it has 0-3" in logged("--rank", 4, status=2).stderr
     assert "has no host 'c'; it has a, b" in logged("--host", "c", status=2).stderr
     assert "not like 2 or 0-3,8" in logged("--rank", "3-1", status=2).stderr
-    assert "has no attempt 2" in logged("--attempt", 2, status=1).stderr
+    assert "has no attempt 2; it has had 1 attempt" in logged("--attempt", 2, status=2).stderr
     assert logged("--attempt", 1).stdout == logged().stdout
 
 

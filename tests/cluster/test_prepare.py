@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 
 import pytest
 
@@ -114,6 +115,13 @@ def test_a_host_that_cannot_prepare_is_named_and_no_rank_starts(ctl, keys, messa
     assert message in run.stderr
     assert ctl.status()["cause"]["kind"] == "PREPARE_FAILED"
     assert not (ctl.work / "started").exists()
+
+
+@pytest.mark.parametrize("lead", ["", "x"])
+def test_the_list_of_jobs_cuts_a_long_cause_between_characters(ctl, lead):
+    ctl.run([lead + "é" * 100], status=125)
+    *_, remark = ctl("jobs").stdout.split("  ")
+    assert re.fullmatch(rf"on a, cannot find the program '{lead}é{{34}}\.\.\.\n", remark)
 
 
 def test_a_failure_inside_a_sourced_file_is_that_files_business(ctl):

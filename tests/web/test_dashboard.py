@@ -110,6 +110,13 @@ def test_the_cluster_is_shown_live(make_cluster, visit):
     expect(page.get_by_role("status")).to_contain_text("Not up to date")
 
 
+def test_a_paused_rank_stands_out(ctl, visit):
+    ctl.submit(["sh", "-c", "[ $RANK = 0 ] || kill -STOP $$; exec sleep 1000"], gpus=2)
+    page = visit(ctl)
+    part(page, "Running").get_by_role("link").click()
+    expect(page.locator("button.odd")).to_have_accessible_name("rank 1: paused")
+
+
 def test_a_job_from_its_slow_rank_to_its_verdict(make_cluster, nvml, visit):
     names = ["main1", "sub1", "sub2"]
     ctl = make_cluster().add_hosts(*names, gpus=None, env=nvml(*["idle"] * 8)).ctl

@@ -12,16 +12,16 @@ const LOOKS = {
   failed: ["bad", "!", "failed too"],
   slow: ["odd", "↓", "slow"],
   silent: ["odd", "…", "silent"],
+  paused: ["odd", "‖", "paused"],
   culprit: ["culprit", "✕", "culprit"],
 };
 
 // Maps each rank that deserves a look to why.
 export function markedRanks(job, uses) {
   const marked = new Map();
-  for (const { rank = 0, slow, silent } of job.state === "RUNNING" ? uses : []) {
-    if ((slow || silent) && job.ranks[rank]?.state === "RUNNING") {
-      marked.set(rank, silent ? "silent" : "slow");
-    }
+  for (const { rank = 0, ...use } of job.state === "RUNNING" ? uses : []) {
+    const oddity = ["paused", "silent", "slow"].find((name) => use[name]);
+    if (oddity && job.ranks[rank]?.state === "RUNNING") marked.set(rank, oddity);
   }
   if (job.cause?.rank !== undefined) marked.set(job.cause.rank, "culprit");
   return marked;

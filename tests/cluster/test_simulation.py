@@ -20,6 +20,11 @@ def test_the_promises_hold():
     assert 0.2 < int(succeeded) / int(jobs) < 0.8
 
 
+def test_an_agent_that_crashes_behind_a_dead_connection_may_be_lost():
+    trace = simulate("--seed", 66750, "--trace")
+    assert re.search(r"host0's connection loses.*host0's agent crashes.*host0 is decl", trace, re.S)
+
+
 def test_a_seed_replays_exactly_alone_or_among_others():
     traces = [simulate("--seed", seed, "--trace").splitlines()[:-1] for seed in (7, 8, 9)]
     assert traces[0] != traces[1]

@@ -43,6 +43,8 @@ class Channel {
     open_ = false;
   }
 
+  bool open() const { return open_; }
+
   // Nothing more arrives, and the receiver is not told.
   void Drop() {
     open_ = false;

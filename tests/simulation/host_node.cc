@@ -25,7 +25,11 @@ void HostNode::CrashAgent(absl::Duration downtime) {
   if (!agent_) return;
   scheduler_.Trace(name_, "'s agent crashes for ", absl::FormatDuration(downtime));
   away_since_ = std::min(away_since_, scheduler_.now());
-  if (scheduler_.now() + downtime - away_since_ > kLongAbsence) NoteNetworkFault(downtime);
+  // If the hang-up cannot arrive, the controller sees only silence.
+  const bool unannounced = connection_ != nullptr && !connection_->to_controller.open();
+  if (unannounced || scheduler_.now() + downtime - away_since_ > kLongAbsence) {
+    NoteNetworkFault(downtime);
+  }
   StopAgent(downtime);
 }
 

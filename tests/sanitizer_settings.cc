@@ -9,6 +9,8 @@ const char* __asan_default_options() {
   return "detect_container_overflow=0:allocator_release_to_os_interval_ms=-1";
 }
 
+const char* __tsan_default_options() { return "allocator_release_to_os_interval_ms=-1"; }
+
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)

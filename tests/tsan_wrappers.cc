@@ -56,11 +56,13 @@ Completion __wrap_grpc_completion_queue_next(void* queue, Time deadline, void* u
   return done;
 }
 
-// What happens wholly inside those libraries, it cannot judge.
+// It cannot judge what happens wholly inside those libraries and OpenSSL, such as the first use of
+// a static variable.
 const char* __tsan_default_suppressions() {
   return "race:grpc_core::\nrace:grpc_event_engine::\nrace:^grpc_\nrace:^gpr_\nrace:^CRYPTO_\n"
          "race:^secure_endpoint_\nrace:^ssl_protector_\nrace:^tcp_\nrace:^grpc::\n"
-         "race:absl::*::Status::UnrefNonInlined\nrace:absl::*::status_internal::Payload\n";
+         "race:absl::*::Status::UnrefNonInlined\nrace:absl::*::status_internal::Payload\n"
+         "race:absl::*::base_internal::StrError\nrace:absl::*::cctz::\nrace:^ssl3_\nrace:^bio_\n";
 }
 }
 // NOLINTEND

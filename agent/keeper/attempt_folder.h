@@ -17,6 +17,8 @@ class AttemptFolder {
   explicit AttemptFolder(std::string path) : path_(std::move(path)) {}
 
   const std::string& path() const { return path_; }
+  // An empty file that the agent makes first, and the keeper removes before it does anything.
+  std::string unclaimed_mark() const { return path_ + "/unclaimed"; }
   // A StartRecord, written by the agent.
   std::string start_record() const { return path_ + "/start"; }
   // The keeper's last AttemptReport.

@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/base/tuning.h"
 #include "common/base/version.h"
+#include "common/os/files.h"
 #include "common/os/process_lock.h"
 
 namespace muster {
@@ -23,6 +24,7 @@ absl::Status Keep(const AttemptFolder& folder) {
   if (!plan.ParseFromFileDescriptor(STDIN_FILENO)) return Invalid("cannot read the plan");
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return ErrnoError("cannot become a subreaper");
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(folder.path()));
+  RETURN_IF_ERROR(RemoveTree(folder.unclaimed_mark()));
 
   const Cgroup cgroup = plan.owns_cgroup() ? Cgroup::Make(folder) : Cgroup();
   Inheritance inheritance{.folder = plan.workdir(), .cgroup = cgroup.processes_file()};

@@ -10,6 +10,7 @@
 #include "common/base/logging.h"
 #include "common/base/random.h"
 #include "common/base/status.h"
+#include "common/os/files.h"
 #include "common/os/start_program.h"
 
 namespace muster {
@@ -66,6 +67,16 @@ absl::StatusOr<Fd> StartKeeperProcess(const std::string& program, const AttemptF
 
 absl::StatusOr<Fd> ConnectToKeeper(const AttemptFolder& folder) {
   return UseSocket(folder, connect);
+}
+
+bool KeeperNeverStarted(const AttemptFolder& folder) {
+  if (!PathExists(folder.unclaimed_mark())) {
+    const absl::StatusOr<std::vector<std::string>> names = ListFolder(folder.path());
+    return names.ok() && names->empty();
+  }
+  // One that is on its way has the socket, and may come and go between these looks.
+  const absl::StatusOr<Fd> connection = ConnectToKeeper(folder);
+  return connection.ok() && !connection->valid() && PathExists(folder.unclaimed_mark());
 }
 
 }  // namespace muster

@@ -22,4 +22,7 @@ absl::StatusOr<Fd> StartKeeperProcess(const std::string& program, const AttemptF
 // Invalid if the keeper is gone. An error says nothing either way.
 absl::StatusOr<Fd> ConnectToKeeper(const AttemptFolder& folder);
 
+// Whether an agent died between making the folder and starting its keeper.
+bool KeeperNeverStarted(const AttemptFolder& folder);
+
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "agent/machine/local_machine.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -57,6 +58,8 @@ absl::Status LocalMachine::Recover() {
   ASSIGN_OR_RETURN(const std::vector<std::string> ids, ListFolder(settings_.folder));
   for (const std::string& id : ids) {
     if (!IsAttemptId(id)) continue;
+    // The controller will order it again.
+    if (KeeperNeverStarted(FolderOf(id)) && RemoveTree(FolderOf(id).path()).ok()) continue;
     // Even without its record, an attempt's keeper must be found, and the controller told.
     v1::StartRecord record =
         ReadMessage<v1::StartRecord>(FolderOf(id).start_record()).value_or(v1::StartRecord());
@@ -165,6 +168,7 @@ absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
 absl::Status LocalMachine::Launch(const v1::StartRecord& record, const v1::Plan& plan) {
   const AttemptFolder folder = FolderOf(record.attempt_id());
   RETURN_IF_ERROR(MakeFolder(folder.path()));
+  RETURN_IF_ERROR(Open(folder.unclaimed_mark(), O_WRONLY | O_CREAT).status());
   RETURN_IF_ERROR(ReplaceFile(folder.start_record(), record.SerializeAsString(), Sync::kNo));
   const std::string scope =
       settings_.in_scopes ? absl::StrCat("muster-job", record.job_id(), "-", RandomHex(4)) : "";

@@ -160,12 +160,8 @@ def set_clock_ahead(daemon):
     """The keeper gets no variable from its agent, so a script beside that one must pass them on."""
     (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     daemon.env = {"LD_PRELOAD": str(library), "FAKETIME": "+1h", "DONT_FAKE_MONOTONIC": "1"}
-    programs = daemon.state.with_name("ahead")
-    programs.mkdir()
-    name = next(word for word in daemon.command if word.startswith(str(PROGRAMS)))
-    daemon.command[daemon.command.index(name)] = shutil.copy(name, programs)
     settings = " ".join(f"{name}={value}" for name, value in daemon.env.items())
-    keeper = programs / "muster-keeper"
+    keeper = daemon.move_program() / "muster-keeper"
     keeper.write_text(f'#!/bin/sh\n{settings} exec {PROGRAMS}/preloadable_keeper "$@"\n')
     keeper.chmod(0o755)
     daemon.restart()

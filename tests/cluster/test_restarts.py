@@ -8,6 +8,7 @@ import sqlite3
 import pytest
 
 from harness.counting import COUNT, assert_counted
+from harness.ctl import PROGRAMS
 from harness.processes import is_locked
 from harness.relay import Relay
 from harness.waiting import WAIT_FOR_GO, wait_for
@@ -116,6 +117,26 @@ def test_with_both_daemons_down_a_failure_still_ends_its_host_and_is_told_later(
     assert "rank 1 on a (GPU 1) exited with status 5\n  why" in ctl("wait", status=5).stderr
     assert ctl("logs", "--rank", 1).stdout == "why\n"
     assert cluster.job_processes() == []
+
+
+@pytest.mark.parametrize("files_made", ["all", "none"])
+def test_an_agent_killed_just_before_it_starts_a_keeper_costs_no_job(cluster, ctl, files_made):
+    agent = cluster.agents["a"]
+    agent.stop()
+    keeper = agent.move_program() / "muster-keeper"
+    keeper.write_text("#!/bin/sh\nexec 3>&-; kill -9 $PPID\n")
+    keeper.chmod(0o755)
+    agent.start()
+    job = ctl.submit("echo ran", hosts=["a", "b"], gpus=1)
+    wait_for(lambda: agent.process.poll() is not None)
+    if files_made == "none":
+        for file in agent.state.glob("attempts/*/*"):
+            file.unlink()
+    keeper.unlink()
+    keeper.symlink_to(PROGRAMS / "muster-keeper")
+    agent.start()
+    ctl("wait", job)
+    assert ctl("logs", job).stdout.count("ran\n") == 2
 
 
 def test_a_killed_keeper_fails_the_job_and_its_processes_are_swept(cluster, ctl):

@@ -1,5 +1,6 @@
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -45,6 +46,14 @@ class Daemon:
             return self._ready in self._take_notifications()
 
         wait_for(ready, f"{self.state.name} to say {self._ready}")
+
+    def move_program(self):
+        """From its next start it runs from the folder returned, and looks there for its siblings."""
+        folder = self.state.with_name(self.state.name + ".bin")
+        folder.mkdir()
+        index = self.command.index("--state-dir") - 1
+        self.command[index] = shutil.copy(self.command[index], folder)
+        return folder
 
     def send(self, number):
         self.process.send_signal(number)

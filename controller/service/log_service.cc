@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 
 #include "common/base/status.h"
+#include "common/base/times.h"
 #include "common/job/job_spec.h"
 #include "controller/cluster/layout.h"
 
@@ -45,6 +46,10 @@ absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& r
         absl::StrCat("job ", job.id(), " has no attempt ", request.attempt()));
   }
   const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
+  if (request.has_place_time() &&
+      FromProto(request.place_time()) != FromProto(attempt.place_time())) {
+    return absl::NotFoundError(absl::StrCat("job ", job.id(), " has been placed anew"));
+  }
   absl::flat_hash_set<int32_t> seen;
   for (const int32_t source : request.sources()) {
     if (source < -attempt.shares_size() || std::cmp_greater_equal(source, WorldSize(attempt)) ||

@@ -68,6 +68,8 @@ v1::ReadLogsRequest MakeRequest(const v1::JobStatus& job, const LogQuery& query,
   v1::ReadLogsRequest request;
   request.set_job_id(job.id());
   request.set_attempt(query.attempt == 0 ? job.attempt() : query.attempt);
+  *request.mutable_place_time() =
+      job.attempts(static_cast<int>(request.attempt()) - 1).place_time();
   for (const LogSource& source : sources) request.add_sources(source.id);
   request.set_follow(query.follow);
   // With a filter, the tail is of the lines that match, and only the screen can count those.
@@ -99,7 +101,8 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
 absl::StatusOr<v1::JobStatus> WaitForAttempt(Client& client, uint64_t job_id, int index) {
   while (true) {
     ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(job_id)));
-    if (index >= job.attempts_size()) return Refused("the controller has lost that attempt");
+    if (index >= job.attempts_size())
+      return absl::NotFoundError("the controller has lost that attempt");
     if (job.attempts(index).has_end_time()) return job;
     absl::SleepFor(absl::Milliseconds(100));
   }
@@ -158,20 +161,32 @@ absl::Status ShowLogs(Client& client, const v1::JobStatus& latest, const LogQuer
 absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,
                             uint32_t first_attempt) {
   const std::vector<std::string> hosts = query.hosts;
-  for (query.attempt = first_attempt;; ++query.attempt) {
-    if (hosts.empty() || !query.hosts.empty()) RETURN_IF_ERROR(ShowLogs(client, job, query));
+  query.attempt = first_attempt;
+  while (true) {
     const int index = static_cast<int>(query.attempt) - 1;
-    ASSIGN_OR_RETURN(job, WaitForAttempt(client, job.id(), index));
-    if (HasEnded(job.state()) && job.attempt() == query.attempt) return absl::OkStatus();
-    PrintToStderr(ReportOn(job.attempts(index), Painter(STDERR_FILENO)));
+    const absl::Time placed = FromProto(job.attempts(index).place_time());
+    const absl::Status shown =
+        hosts.empty() || !query.hosts.empty() ? ShowLogs(client, job, query) : absl::OkStatus();
+    const absl::StatusOr<v1::JobStatus> after =
+        shown.ok() ? WaitForAttempt(client, job.id(), index) : shown;
+    if (after.ok()) {
+      if (HasEnded(after->state()) && after->attempt() == query.attempt) return absl::OkStatus();
+      PrintToStderr(ReportOn(after->attempts(index), Painter(STDERR_FILENO)));
+      ++query.attempt;
+    } else if (!absl::IsNotFound(after.status())) {
+      return after.status();
+    }
+    // For the next attempt, or for this one again if a controller's restart undid its placement.
     ASSIGN_OR_RETURN(job, WaitUntil(client, JobWithId(job.id()), [&](const v1::JobStatus& status) {
-                       return status.attempt() > query.attempt;
+                       return status.attempt() >= query.attempt;
                      }));
-    if (job.attempt() == query.attempt) return absl::OkStatus();
+    if (job.attempt() < query.attempt) return absl::OkStatus();
+    const v1::AttemptStatus& next = job.attempts(static_cast<int>(query.attempt) - 1);
+    if (!after.ok() && FromProto(next.place_time()) == placed) return after.status();
     query.tail.reset();
     // Some may have been replaced.
     query.hosts.clear();
-    for (const v1::JobHost& host : job.attempts(index + 1).hosts()) {
+    for (const v1::JobHost& host : next.hosts()) {
       if (std::ranges::count(hosts, host.name()) > 0) query.hosts.push_back(host.name());
     }
   }

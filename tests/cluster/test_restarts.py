@@ -102,6 +102,29 @@ def test_a_submit_whose_reply_is_lost_makes_one_job(cluster, ctl):
     assert ctl.status()["id"] == "2"
 
 
+@pytest.mark.parametrize("back_first", ["ctl", "the job"])
+def test_run_follows_a_job_whose_placement_a_restart_undid(cluster, ctl, back_first):
+    ctl("drain", "a", "b")
+    run = ctl.start("run", ctl.job_file("echo ran", hosts=1, gpus=1, setup="echo set up"))
+    wait_for(lambda: "is queued" in run.stderr)
+    with contextlib.closing(sqlite3.connect(cluster.controller.state / "muster.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        undrain = ctl.start("undrain", "a")
+        ctl.wait_for_state(1, "PREPARING")
+        undrain.process.kill()
+        run.process.send_signal(signal.SIGSTOP)
+        cluster.controller.stop()
+    cluster.controller.start()
+    if back_first == "ctl":
+        run.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: run.stderr.count("is queued") > 1 or run.process.poll())
+    ctl("undrain", "b")
+    ctl("wait", 1)
+    run.process.send_signal(signal.SIGCONT)
+    assert run.wait() == 0, run.stderr
+    assert sorted(run.stdout.splitlines()) == ["[b] set up", "ran"]
+
+
 def test_with_both_daemons_down_a_failure_still_ends_its_host_and_is_told_later(cluster, ctl):
     script = (
         "[ $RANK = 1 ] && { until [ -e go ]; do sleep 0.02; done; echo why; exit 5; }; sleep 600"
@@ -124,11 +147,12 @@ def test_an_agent_killed_just_before_it_starts_a_keeper_costs_no_job(cluster, ct
     agent = cluster.agents["a"]
     agent.stop()
     keeper = agent.move_program() / "muster-keeper"
-    keeper.write_text("#!/bin/sh\nexec 3>&-; kill -9 $PPID\n")
+    # It gives up the keeper's socket only once the agent can no longer notice.
+    keeper.write_text('#!/bin/sh\nkill -9 $PPID; exec 3>&-; : >"$0.gone"\n')
     keeper.chmod(0o755)
     agent.start()
     job = ctl.submit("echo ran", hosts=["a", "b"], gpus=1)
-    wait_for(lambda: agent.process.poll() is not None)
+    wait_for(lambda: agent.process.poll() and keeper.with_suffix(".gone").exists())
     if files_made == "none":
         for file in agent.state.glob("attempts/*/*"):
             file.unlink()

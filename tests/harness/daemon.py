@@ -48,7 +48,7 @@ class Daemon:
         wait_for(ready, f"{self.state.name} to say {self._ready}")
 
     def move_program(self):
-        """From its next start it runs from the folder returned, and looks there for its siblings."""
+        """It next starts from the folder returned, and looks there for its siblings."""
         folder = self.state.with_name(self.state.name + ".bin")
         folder.mkdir()
         index = self.command.index("--state-dir") - 1

@@ -101,8 +101,9 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
 absl::StatusOr<v1::JobStatus> WaitForAttempt(Client& client, uint64_t job_id, int index) {
   while (true) {
     ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(job_id)));
-    if (index >= job.attempts_size())
+    if (index >= job.attempts_size()) {
       return absl::NotFoundError("the controller has lost that attempt");
+    }
     if (job.attempts(index).has_end_time()) return job;
     absl::SleepFor(absl::Milliseconds(100));
   }

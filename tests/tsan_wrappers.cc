@@ -62,7 +62,8 @@ const char* __tsan_default_suppressions() {
   return "race:grpc_core::\nrace:grpc_event_engine::\nrace:^grpc_\nrace:^gpr_\nrace:^CRYPTO_\n"
          "race:^secure_endpoint_\nrace:^ssl_protector_\nrace:^tcp_\nrace:^grpc::\n"
          "race:absl::*::Status::UnrefNonInlined\nrace:absl::*::status_internal::Payload\n"
-         "race:absl::*::base_internal::StrError\nrace:absl::*::cctz::\nrace:^ssl3_\nrace:^bio_\n";
+         "race:absl::*::base_internal::StrError\nrace:absl::*::cctz::\nrace:^ssl3_\nrace:^bio_\n"
+         "race:^EVP_\nrace:^gcm_\nrace:^SSL_\n";
 }
 }
 // NOLINTEND

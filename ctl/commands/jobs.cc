@@ -16,8 +16,7 @@ std::string Remark(const v1::JobStatus& job) {
   if (job.attempt() > 1 && job.cause().message().empty()) {
     return absl::StrCat("attempt ", job.attempt());
   }
-  const std::string message = Accusation(job.cause());
-  return Shortened(message.substr(0, message.find('\n')), 100);
+  return Shortened(AccusationLine(job.cause()), 100);
 }
 
 }  // namespace

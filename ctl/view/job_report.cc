@@ -136,6 +136,11 @@ std::string Accusation(const v1::Cause& cause) {
   return (marked ? "suspect: " : "") + cause.message();
 }
 
+std::string AccusationLine(const v1::Cause& cause) {
+  const std::string accusation = Accusation(cause);
+  return accusation.substr(0, accusation.find('\n'));
+}
+
 std::string LogHint(const Status& job) {
   const v1::Cause& cause = job.cause();
   const std::string hint = absl::StrCat("Full output: ctl logs ", job.id());

@@ -17,6 +17,9 @@ std::string ReportOn(const v1::AttemptStatus& attempt, const Painter& paint);
 // "rank 5 on sub1 ...", marked if that is only a suspicion.
 std::string Accusation(const v1::Cause& cause);
 
+// Its first line, for a table.
+std::string AccusationLine(const v1::Cause& cause);
+
 // The line that says where a failed job's output is, or "".
 std::string LogHint(const v1::JobStatus& job);
 

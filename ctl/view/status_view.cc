@@ -117,11 +117,6 @@ class Ranks {
   bool has_gpus_ = false;
 };
 
-std::string AccusationLine(const v1::Cause& cause) {
-  const std::string accusation = Accusation(cause);
-  return accusation.substr(0, accusation.find('\n'));
-}
-
 std::string AttemptsTable(const v1::JobStatus& job) {
   std::vector<Row> rows = {{{"ATTEMPT"}, {"STARTED"}, {"TIME"}, {"HOSTS"}, {"CAUSE"}}};
   for (const v1::AttemptStatus& attempt : job.attempts()) {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "agent/devices/discovery.h"
-#include "agent/devices/gpu_events.h"
 #include "agent/devices/gpu_monitor.h"
 #include "agent/link/controller_link.h"
 #include "agent/link/log_shipper.h"
 #include "agent/machine/disk_monitor.h"
+#include "agent/machine/health_monitor.h"
 #include "agent/machine/keeper_process.h"
 #include "agent/machine/local_machine.h"
 #include "agent/settings.h"
@@ -42,20 +42,22 @@ absl::StatusOr<std::string> LoadHostSecret(const std::string& folder, const std:
   return secret;
 }
 
-v1::HostInfo DescribeHost(const AgentSettings& settings, const Nvml& nvml) {
+// All but the devices that the agent is to look for.
+absl::StatusOr<v1::HostInfo> DescribeHost(const AgentSettings& settings) {
   v1::HostInfo info;
-  if (settings.devices) {
-    for (const std::string& id : *settings.devices) info.add_devices()->set_id(id);
-  } else {
-    info = DiscoverDevices(nvml, "", CurrentEnvironment());
+  info.set_devices_discovered(!settings.devices);
+  for (const std::string& id : settings.devices.value_or(std::vector<std::string>())) {
+    info.add_devices()->set_id(id);
   }
   info.set_version(Version());
   info.set_address(settings.address);
-  if (geteuid() != 0) info.set_only_user(CurrentUserName());
-  if (!settings.owner.empty()) info.set_only_user(settings.owner);
+  info.set_only_user(settings.owner);
+  if (geteuid() != 0 && settings.owner.empty()) {
+    ASSIGN_OR_RETURN(*info.mutable_only_user(), CurrentUserName());
+  }
   info.set_allow_root(settings.allow_root || !settings.owner.empty());
   info.mutable_labels()->insert(settings.labels.begin(), settings.labels.end());
-  info.set_boot_id(BootId());
+  ASSIGN_OR_RETURN(*info.mutable_boot_id(), BootId());
   info.set_state_folder(AbsolutePath(settings.state_folder));
   return info;
 }
@@ -71,10 +73,8 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   ASSIGN_OR_RETURN(const Fd lock, ClaimStateFolder(folder, kStateFormat));
   ASSIGN_OR_RETURN(const std::string secret, LoadHostSecret(folder, name));
   rpc::InitClients();
-  const Nvml nvml = settings.devices ? Nvml() : Nvml::Load();
-  const v1::HostInfo info = DescribeHost(settings, nvml);
-  LogInfo("muster-agent ", Version(), " on ", name, ", with ", Count(info.devices_size(), "GPU"));
-  if (!info.device_trouble().empty()) LogWarning(info.device_trouble());
+  ASSIGN_OR_RETURN(const v1::HostInfo info, DescribeHost(settings));
+  LogInfo("muster-agent ", Version(), " on ", name);
 
   rpc::Dialer dialer;
   const ControllerAccess access{.dialer = dialer,
@@ -82,29 +82,30 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
                                 .join_token = token,
                                 .host_secret = secret};
   LogShipper shipper(access, settings.keep_for);
-  v1::HealthCheck health_check;
-  health_check.set_command(settings.health_check);
-  *health_check.mutable_timeout() = ToProto(settings.health_timeout);
+  MachineSettings machine_settings{.folder = folder + "/attempts",
+                                   .host_name = name,
+                                   .boot_id = info.boot_id(),
+                                   .keeper_program = keeper_program,
+                                   .in_scopes = settings.systemd_scopes && ScopesWork(),
+                                   .allow_root = settings.allow_root,
+                                   .owner = settings.owner,
+                                   .spool_limit_bytes = settings.spool_limit_bytes,
+                                   .temporary_folder = TemporaryFolder()};
+  machine_settings.health_check.set_command(settings.health_check);
+  *machine_settings.health_check.mutable_timeout() = ToProto(settings.health_timeout);
   EventLoop machine_loop;
   std::optional<ControllerLink> link;
   const auto send = [&](const v1::AgentMessage& message) {
     link_loop.Post([&, message] { link->Send(message); });
   };
   std::optional<GpuMonitor> gpu_monitor;
-  LocalMachine machine(machine_loop,
-                       {.folder = folder + "/attempts",
-                        .host_name = name,
-                        .keeper_program = keeper_program,
-                        .in_scopes = settings.systemd_scopes && ScopesWork(),
-                        .allow_root = settings.allow_root,
-                        .owner = settings.owner,
-                        .spool_limit_bytes = settings.spool_limit_bytes,
-                        .temporary_folder = TemporaryFolder(),
-                        .health_check = health_check},
-                       access, shipper, [&](v1::AgentMessage message) {
-                         if (message.has_use()) gpu_monitor->AddUse(*message.mutable_use());
+  LocalMachine machine(machine_loop, machine_settings, access, shipper,
+                       [&](v1::AgentMessage message) {
+                         if (message.has_use() && gpu_monitor)
+                           gpu_monitor->AddUse(*message.mutable_use());
                          send(message);
                        });
+  HealthMonitor health_monitor(machine_loop, machine_settings, machine.attempts(), machine);
   const auto gather_reports = [&](const ControllerLink::TakeReports& take) {
     machine_loop.Post([&, take] {
       link_loop.Post([take, reports = machine.attempts().Reports()] { take(reports); });
@@ -113,23 +114,34 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   const auto on_order = [&](const v1::Order& order) {
     machine_loop.Post([&, order] { machine.attempts().OnOrder(order); });
   };
+  const auto on_pulse = [&](const v1::Pulse& pulse) {
+    machine_loop.Post([&, pulse] {
+      health_monitor.OnPulse(pulse);
+      if (gpu_monitor) gpu_monitor->SetDrained(pulse.drained());
+    });
+  };
+  const auto on_devices = [&](v1::HostInfo whole) {
+    whole.MergeFrom(info);
+    link_loop.Post([&, whole] { link->SetInfo(whole); });
+  };
   link.emplace(
-      link_loop, access, name, info,
+      link_loop, access, name,
       ControllerLink::Handlers{
           .gather_reports = gather_reports,
           .on_order = on_order,
+          .on_pulse = on_pulse,
           .on_reached = [&] { shipper.OnControllerReached(); },
           .on_lost = [&] { shipper.OnControllerLost(); },
           .on_clock_offset = [&](absl::Duration offset) { shipper.SetClockOffset(offset); }});
   if (const absl::Status recovered = machine.Recover(); !recovered.ok()) ExitDaemon(recovered);
-  gpu_monitor.emplace(
-      machine_loop, nvml, info,
-      GpuMonitor::Handlers{.gpus_of_jobs = [&] { return machine.attempts().GpusInUse(); },
-                           .tell_controller = send});
   const DiskMonitor disk_monitor(machine_loop, folder, machine);
-  WatchGpuEvents(nvml, info, send);
+  if (settings.devices) {
+    on_devices({});
+  } else {
+    gpu_monitor.emplace(machine_loop, name, machine.attempts(),
+                        GpuMonitor::Handlers{.on_devices = on_devices, .tell_controller = send});
+  }
   machine_loop.RunInBackground();
-  link->Dial();
   // Not waiting for the controller, or the host's boot would.
   NotifyServiceManager("READY=1");
   link_loop.Run();
@@ -137,10 +149,13 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
 }
 
 int ListDevices() {
-  const v1::HostInfo info = DiscoverDevices(Nvml::Load(), "", CurrentEnvironment());
+  Nvml nvml;
+  nvml.Open();
+  const v1::HostInfo info = DiscoverDevices(nvml, "", CurrentEnvironment());
   for (const v1::Device& device : info.devices()) {
     std::cout << device.id() << ' ' << device.model() << '\n';
   }
+  for (const std::string& warning : info.device_warnings()) std::cerr << warning << '\n';
   if (!info.device_trouble().empty()) std::cerr << info.device_trouble() << '\n';
   return info.device_trouble().empty() ? 0 : 1;
 }

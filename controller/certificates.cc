@@ -93,7 +93,8 @@ absl::Status MakeCertificates(const std::string& folder) {
 
 absl::StatusOr<Certificates> LoadOrMakeCertificates(const std::string& state_folder) {
   const std::string folder = state_folder + "/tls";
-  if (!PathExists(folder + "/ca.pem")) RETURN_IF_ERROR(MakeCertificates(folder));
+  ASSIGN_OR_RETURN(const bool made, IsThere(folder + "/ca.pem"));
+  if (!made) RETURN_IF_ERROR(MakeCertificates(folder));
   Certificates certificates;
   ASSIGN_OR_RETURN(certificates.ca_pem, ReadFile(folder + "/ca.pem"));
   ASSIGN_OR_RETURN(certificates.server.key_pem, ReadFile(folder + "/server.key"));

@@ -28,16 +28,19 @@ Record RecordOf(const Token& token, Record::Role role, const std::string& name) 
 }  // namespace
 
 std::vector<Record> FirstTokens::ToRecords() const {
-  return {RecordOf(join, Record::JOIN, ""), RecordOf(admin, Record::ADMIN, CurrentUserName())};
+  return {RecordOf(join, Record::JOIN, ""), RecordOf(admin, Record::ADMIN, admin_name)};
 }
 
 absl::StatusOr<FirstTokens> LoadOrMakeFirstTokens(const std::string& state_folder,
                                                   const std::string& ca_pem) {
   FirstTokens tokens{.join = {.secret = NewSecret()}, .admin = {.secret = NewSecret()}};
-  if (PathExists(JoinFile(state_folder))) {
+  ASSIGN_OR_RETURN(tokens.admin_name, CurrentUserName());
+  ASSIGN_OR_RETURN(const bool has_join_token, IsThere(JoinFile(state_folder)));
+  if (has_join_token) {
     ASSIGN_OR_RETURN(tokens.join, ReadTokenFile(JoinFile(state_folder)));
   }
-  if (PathExists(AdminFile(state_folder))) {
+  ASSIGN_OR_RETURN(const bool has_admin_token, IsThere(AdminFile(state_folder)));
+  if (has_admin_token) {
     ASSIGN_OR_RETURN(const ClientConfig config, ReadClientConfig(AdminFile(state_folder)));
     tokens.admin = config.token;
   }

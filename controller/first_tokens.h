@@ -14,6 +14,8 @@ namespace muster {
 struct FirstTokens {
   Token join;
   Token admin;
+  // The controller's own account, whose jobs the admin's token runs.
+  std::string admin_name;
 
   std::vector<v1::CredentialRecord> ToRecords() const;
 };

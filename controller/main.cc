@@ -8,6 +8,7 @@
 #include "common/base/status.h"
 #include "common/base/version.h"
 #include "common/os/daemon.h"
+#include "common/os/disk.h"
 #include "common/os/fd.h"
 #include "common/os/files.h"
 #include "controller/backup.h"
@@ -17,6 +18,7 @@
 #include "controller/service/agent_service.h"
 #include "controller/service/host_service.h"
 #include "controller/service/job_service.h"
+#include "controller/service/list_service.h"
 #include "controller/service/log_service.h"
 #include "controller/service/stack_service.h"
 #include "controller/service/token_service.h"
@@ -34,6 +36,12 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   ASSIGN_OR_RETURN(const Fd lock, ClaimStateFolder(folder, kStateFormat));
   ASSIGN_OR_RETURN(const Certificates certificates, LoadOrMakeCertificates(folder));
   ASSIGN_OR_RETURN(const FirstTokens tokens, LoadOrMakeFirstTokens(folder, certificates.ca_pem));
+  ASSIGN_OR_RETURN(const Disk disk, DiskOf(folder));
+  if (!disk.remote_kind.empty()) {
+    LogWarning(folder, " is on ", disk.remote_kind,
+               ", where SQLite's write-ahead log is unsafe, so the database uses a slower journal; "
+               "it is still only as safe as that file system, so give --state-dir a local disk");
+  }
   ASSIGN_OR_RETURN(Database database, Database::Open(folder + "/muster.db"));
   ASSIGN_OR_RETURN(StoredState stored, database.LoadCluster());
   ASSIGN_OR_RETURN(const auto stored_credentials, database.LoadCredentials());
@@ -48,10 +56,12 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   Coordinator coordinator(loop, journal, settings.cluster, std::move(stored));
   AgentService agent_service(gate, loop, coordinator, credentials);
   JobService job_service(gate, loop, coordinator);
+  ListService list_service(gate, loop, coordinator);
   StackService stack_service(gate, loop, coordinator);
   Retention retention(loop, coordinator, folder + "/logs", settings.retention);
   LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
-  UploadService upload_service(gate, loop, coordinator, folder + "/uploads");
+  UploadService upload_service(gate, loop, coordinator, retention, folder + "/uploads",
+                               settings.upload_quota_bytes);
   UseService use_service(gate, loop, coordinator);
   Metrics metrics(coordinator, use_service, log_service.counts());
   WebService web_service(gate, loop, coordinator, credentials, metrics);

@@ -63,7 +63,11 @@ std::optional<int> ParseControllerFlags(const std::vector<std::string>& argument
             "How long a host may be silent before its jobs end (default: 10s)");
   flags.Add("--hang-warning", "DURATION", Into(settings.cluster.hang_warning, ParsePeriod),
             "How long all of a job's ranks may be silent before a warning (default: 10m)");
+  flags.Add("--max-auto-drains", "N|N%", Into(settings.cluster.drain_cap, DrainCap::Parse),
+            "Most hosts to drain for their defects, with no admin's word (default: 25%)");
   AddRetentionFlags(flags, settings.retention);
+  flags.Add("--upload-quota", "SIZE", Into(settings.upload_quota_bytes, ParseSize),
+            "Most disk space for the uploads of one user's active jobs (default: 20GiB)");
   AddWebFlags(flags, settings.web);
   bool backing_up = false;
   flags.Add(

@@ -18,6 +18,7 @@ struct ControllerSettings {
   Endpoint listen;
   Cluster::Settings cluster;
   RetentionSettings retention;
+  uint64_t upload_quota_bytes = uint64_t{20} << 30;
   WebSettings web;
   std::string backup_folder;
 };

@@ -89,6 +89,24 @@ install_frameworks() {
   install_conda_environment
 }
 
+# The programs of the latest release, built from its commit by its own ./dev.
+install_released() {
+  local commit folder
+  commit=$(<tests/released)
+  folder=$cache/released/$commit
+  [[ ! -d $folder/bin ]] || return 0
+  if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+    echo "This needs commit $commit. In a shallow clone, run 'git fetch --unshallow'." >&2
+    exit 1
+  fi
+  step "Building the release $commit into $folder"
+  mkdir -p "$folder/source"
+  git archive "$commit" | tar -x -C "$folder/source"
+  "$folder/source/dev" build
+  mv "$folder/source/build/bin" "$folder/bin"
+  rm -r "$folder/source"
+}
+
 install_bench_tools() {
   install_packages chromium iproute2 openmpi-bin
   unpack_servers

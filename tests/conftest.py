@@ -38,6 +38,13 @@ def other_user():
 
 
 @pytest.fixture
+def need_fuse(other_user):
+    _need_isolation()
+    if not os.access("/dev/fuse", os.W_OK):
+        pytest.skip("needs FUSE")
+
+
+@pytest.fixture
 def network():
     _need_isolation()
     made = Network()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace muster {
@@ -65,14 +66,25 @@ void Attempts::OnKeeperReport(const std::string& attempt_id, Report report) {
   Publish(*attempt);
 }
 
-void Attempts::OnKeeperGone(const std::string& attempt_id, const std::optional<Report>& saved) {
+void Attempts::OnKeeperNotStarted(const std::string& attempt_id, const absl::Status& why) {
+  Attempt& attempt = AddEnded(attempt_id);
+  if (!why.ok()) SetFault(attempt.report, why.message());
+  Publish(attempt);
+}
+
+void Attempts::OnKeeperGone(const std::string& attempt_id,
+                            const absl::StatusOr<std::optional<Report>>& saved) {
   Attempt* attempt = Find(attempt_id);
   if (attempt == nullptr) return;
   attempt->has_keeper = false;
   if (attempt->report.phase() == Report::FINISHED) return;
-  if (saved && saved->phase() == Report::FINISHED) {
-    OnKeeperReport(attempt_id, *saved);
+  if (const Report last = saved.value_or(std::nullopt).value_or(Report());
+      last.phase() == Report::FINISHED) {
+    OnKeeperReport(attempt_id, last);
     return;
+  }
+  if (!saved.ok()) {
+    SetFault(attempt->report, Annotate(saved.status(), "how the ranks ended is unknown").message());
   }
   SetFault(attempt->report, attempt->host_restarted
                                 ? "the host restarted"
@@ -104,13 +116,18 @@ std::vector<Report> Attempts::Reports() const {
   return reports;
 }
 
-std::set<std::string> Attempts::GpusInUse() const {
-  std::set<std::string> ids;
+std::map<std::string, std::string> Attempts::GpusInUse() const {
+  std::map<std::string, std::string> holders;
   for (const auto& [id, attempt] : attempts_) {
     if (attempt.report.phase() == Report::FINISHED) continue;
-    ids.insert(attempt.report.gpu_ids().begin(), attempt.report.gpu_ids().end());
+    for (const std::string& gpu : attempt.report.gpu_ids()) holders[gpu] = id;
   }
-  return ids;
+  return holders;
+}
+
+bool Attempts::IsUnderWay(const std::string& attempt_id) const {
+  const auto found = attempts_.find(attempt_id);
+  return found != attempts_.end() && found->second.report.phase() != Report::FINISHED;
 }
 
 void Attempts::Prepare(const std::string& attempt_id, const v1::Assignment& assignment) {
@@ -120,9 +137,7 @@ void Attempts::Prepare(const std::string& attempt_id, const v1::Assignment& assi
   *record.mutable_gpu_ids() = assignment.host().gpu_ids();
   Adopt(record, /*host_restarted=*/false);
   if (const absl::Status started = machine_.StartKeeper(attempt_id, assignment); !started.ok()) {
-    Attempt& attempt = AddEnded(attempt_id);
-    SetFault(attempt.report, started.message());
-    Publish(attempt);
+    OnKeeperNotStarted(attempt_id, started);
   }
 }
 

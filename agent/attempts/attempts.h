@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 #include "proto/agent.pb.h"
 #include "proto/records.pb.h"
@@ -21,7 +22,8 @@ class Machine {
   virtual ~Machine() = default;
 
   virtual v1::PortReport FindPort(uint32_t wanted) = 0;
-  // Leads to OnKeeperReports, then OnKeeperGone. If it fails, nothing was started.
+  // Leads to OnKeeperReports and then OnKeeperGone, or to OnKeeperNotStarted. If it fails at once,
+  // nothing was started.
   virtual absl::Status StartKeeper(const std::string& attempt_id,
                                    const v1::Assignment& assignment) = 0;
   virtual void TellKeeper(const v1::Order& order) = 0;
@@ -43,15 +45,20 @@ class Attempts {
 
   void OnOrder(const v1::Order& order);
   void OnKeeperReport(const std::string& attempt_id, v1::AttemptReport report);
+  // `why` is OK if a stop came before the keeper could be started.
+  void OnKeeperNotStarted(const std::string& attempt_id, const absl::Status& why);
   // With the report that the keeper saved, if it got that far.
-  void OnKeeperGone(const std::string& attempt_id, const std::optional<v1::AttemptReport>& saved);
+  void OnKeeperGone(const std::string& attempt_id,
+                    const absl::StatusOr<std::optional<v1::AttemptReport>>& saved);
   // Comes with no survivors in the end.
   void OnSwept(const std::string& attempt_id, const std::vector<int32_t>& survivors);
   void OnOutputDelivered(const std::string& attempt_id);
 
   std::vector<v1::AttemptReport> Reports() const;
-  // Those on which an attempt may have processes.
-  std::set<std::string> GpusInUse() const;
+  // Those on which an attempt may have processes, each with that attempt's id.
+  std::map<std::string, std::string> GpusInUse() const;
+  // Whether the attempt's processes may still be there.
+  bool IsUnderWay(const std::string& attempt_id) const;
 
  private:
   struct Attempt {

@@ -1,43 +1,53 @@
-// Tells the controller which GPUs processes outside Muster are using, and how busy the others are.
+// Tells the controller about the host's GPUs: which there are, what is wrong with them, which are
+// used by processes that should not have them, and how busy the others are.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
-#include "agent/devices/nvml.h"
+#include "agent/attempts/attempts.h"
+#include "agent/devices/gpu_driver.h"
 #include "common/os/event_loop.h"
-#include "proto/agent.pb.h"
 
 namespace muster {
 
-// It asks the driver on a thread of its own. It belongs to its loop, and must not be destroyed.
+// It asks the driver in the background. It belongs to its loop, and must not be destroyed.
 class GpuMonitor {
  public:
   struct Handlers {
-    std::function<std::set<std::string>()> gpus_of_jobs;
+    // Gets only what is about devices: after the first look, and whenever that changes.
+    std::function<void(const v1::HostInfo&)> on_devices;
+    // It may be called on any thread.
     std::function<void(const v1::AgentMessage&)> tell_controller;
   };
 
-  // Takes the first look at once, so that the result is in the host's first hello.
-  GpuMonitor(EventLoop& loop, const Nvml& nvml, const v1::HostInfo& info, Handlers handlers);
+  GpuMonitor(EventLoop& loop, std::string host_name, const Attempts& attempts, Handlers handlers);
+
+  void SetDrained(bool drained);
 
   // Those that jobs have, as of a few seconds ago.
   void AddUse(v1::Use& use) const { use.mutable_gpus()->Assign(uses_.begin(), uses_.end()); }
 
  private:
-  std::set<std::string> FindBusy(const std::set<std::string>& skipped) const;
-  std::vector<v1::GpuUse> Measure(const std::set<std::string>& ids) const;
-  void Look();
-  void Report(std::set<std::string> busy, std::set<std::string> skipped);
+  std::set<std::string> GpusOfJobs() const;
+  void Look(absl::Duration patience);
+  void OnSight(const GpuDriver::Sight& sight, std::set<std::string> gpus_of_jobs);
+  void ReportDevices(const v1::HostInfo& info);
+  void ReportForeignUse(const GpuDriver::Sight& sight) const;
 
   EventLoop& loop_;
-  const Nvml& nvml_;
-  const v1::HostInfo& info_;
+  const std::string host_name_;
+  const Attempts& attempts_;
   const Handlers handlers_;
-  EventLoop driver_loop_;
+  GpuDriver driver_;
+  bool drained_ = false;
   Event next_look_;
-  std::set<std::string> reported_;
+  Event overdue_;
+  std::optional<v1::HostInfo> reported_devices_;
+  std::set<std::string> reported_busy_;
   std::vector<v1::GpuUse> uses_;
 };
 

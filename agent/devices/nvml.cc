@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -20,6 +21,7 @@ constexpr int kDriverNotLoaded = 9;
 constexpr int kTimeout = 10;
 constexpr int kFunctionNotFound = 13;
 constexpr int kGpuLost = 15;
+constexpr int kResetRequired = 16;
 constexpr int kVersionMismatch = 18;
 
 using Text = std::array<char, 96>;
@@ -48,6 +50,13 @@ struct Memory {
   unsigned long long used;
 };
 
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long memory;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
 struct EventData {
   void* device;
   unsigned long long type;
@@ -59,14 +68,19 @@ struct EventData {
 constexpr unsigned long long kDoubleBitEccEvent = 2;
 constexpr unsigned long long kXidEvent = 8;
 constexpr uint32_t kDoubleBitEccXid = 48;
-constexpr unsigned kEventWaitMs = 60'000;
+// This bounds how long closing the library has to wait.
+constexpr unsigned kEventWaitMs = 1000;
+constexpr unsigned kMigEnabled = 1;
 
 std::string Describe(int result) {
   switch (result) {
     case kDriverNotLoaded:
-      return "the NVIDIA driver is not loaded";
+      return "the NVIDIA driver is not loaded; if the host has no GPU, give its agent --devices "
+             "none";
     case kGpuLost:
       return "it has fallen off the bus; restart the host";
+    case kResetRequired:
+      return "it needs a reset";
     case kVersionMismatch:
       return "the NVIDIA driver and its library differ in version; restart the host";
     default:
@@ -82,34 +96,51 @@ int Nvml::Call(const char* function, Arguments... arguments) const {
   return found == nullptr ? kFunctionNotFound : found(arguments...);
 }
 
-Nvml Nvml::Load() {
-  Nvml nvml;
-  nvml.library_ = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (nvml.library_ == nullptr) return nvml;
-  unsigned count = 0;
-  int result = nvml.Call("nvmlInit_v2");
-  if (result == kSuccess) result = nvml.Call("nvmlDeviceGetCount_v2", &count);
-  if (result != kSuccess) {
-    nvml.trouble_ = "cannot list the GPUs: " + Describe(result);
-    return nvml;
-  }
-  Text version{};
-  nvml.Call("nvmlSystemGetDriverVersion", version.data(), kTextSize);
-  nvml.driver_version_ = Printable(version.data());
-  for (unsigned index = 0; index < count; ++index) nvml.AddGpu(index);
-  std::ranges::stable_sort(nvml.gpus_, {}, &Gpu::pci_address);
-  return nvml;
+// The library is unloaded too, so that the next Open finds the one of a driver installed meanwhile.
+Nvml::~Nvml() {
+  if (started_) Call("nvmlShutdown");
+  if (library_ != nullptr) dlclose(library_);
 }
 
-bool Nvml::HasProcesses(size_t gpu) const {
-  // With no room for records it gives only the count. Their layout differs between drivers.
-  for (const char* function :
-       {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}) {
-    unsigned count = 0;
-    const int result = Call(function, gpus_[gpu].handle, &count, static_cast<void*>(nullptr));
-    if (result != kFunctionNotFound) return result == kBufferTooSmall;
+void Nvml::Open() {
+  library_ = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  if (library_ == nullptr) return;
+  unsigned count = 0;
+  int result = Call("nvmlInit_v2");
+  started_ = result == kSuccess;
+  if (started_) result = Call("nvmlDeviceGetCount_v2", &count);
+  if (result != kSuccess) {
+    trouble_ = "cannot list the GPUs: " + Describe(result);
+    return;
   }
-  return false;
+  Text version{};
+  Call("nvmlSystemGetDriverVersion", version.data(), kTextSize);
+  driver_version_ = Printable(version.data());
+  for (unsigned index = 0; index < count; ++index) AddGpu(index);
+  std::ranges::stable_sort(gpus_, {}, &Gpu::pci_address);
+}
+
+absl::StatusOr<std::vector<pid_t>> Nvml::Processes(size_t gpu) const {
+  std::vector<ProcessInfo> records;
+  unsigned count = 0;
+  int result = kBufferTooSmall;
+  for (int tries = 0; tries < 2 && result == kBufferTooSmall; ++tries) {
+    // More may start meanwhile. Twice the room guards against a driver whose records are larger.
+    count += 64;
+    records.assign(size_t{2} * count, {});
+    for (const char* function :
+         {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}) {
+      result = Call(function, gpus_[gpu].handle, &count, records.data());
+      if (result != kFunctionNotFound) break;
+    }
+  }
+  if (result == kGpuLost || result == kResetRequired) return absl::DataLossError(Describe(result));
+  if (result != kSuccess) return absl::UnavailableError(Describe(result));
+  std::vector<pid_t> pids;
+  for (const ProcessInfo& record : records | std::views::take(count)) {
+    pids.push_back(static_cast<pid_t>(record.pid));
+  }
+  return pids;
 }
 
 std::optional<v1::GpuUse> Nvml::MeasureUse(size_t gpu) const {
@@ -123,7 +154,7 @@ std::optional<v1::GpuUse> Nvml::MeasureUse(size_t gpu) const {
   return use;
 }
 
-void Nvml::WatchXids(const std::vector<size_t>& gpus,
+void Nvml::WatchXids(const std::vector<size_t>& gpus, const std::stop_token& stop,
                      const std::function<void(size_t gpu, uint32_t xid)>& on_xid) const {
   void* events = nullptr;
   if (Call("nvmlEventSetCreate", &events) != kSuccess) return;
@@ -134,8 +165,7 @@ void Nvml::WatchXids(const std::vector<size_t>& gpus,
       any |= Call("nvmlDeviceRegisterEvents", gpus_[gpu].handle, type, events) == kSuccess;
     }
   }
-  if (!any) return;
-  while (true) {
+  while (any && !stop.stop_requested()) {
     EventData event{};
     const int result = Call("nvmlEventSetWait_v2", events, &event, kEventWaitMs);
     const auto gpu = std::ranges::find(gpus_, event.device, &Gpu::handle);
@@ -145,6 +175,7 @@ void Nvml::WatchXids(const std::vector<size_t>& gpus,
       absl::SleepFor(absl::Seconds(1));
     }
   }
+  Call("nvmlEventSetFree", events);
 }
 
 void Nvml::AddGpu(unsigned index) {
@@ -165,6 +196,10 @@ void Nvml::AddGpu(unsigned index) {
   gpu.model = Printable(model.data());
   gpu.uuid = uuid.data();
   gpu.pci_address = (((pci.domain * 256ULL) + pci.bus) * 256) + pci.device;
+  unsigned mode = 0;
+  unsigned pending_mode = 0;
+  gpu.in_mig_mode = Call("nvmlDeviceGetMigMode", gpu.handle, &mode, &pending_mode) == kSuccess &&
+                    mode == kMigEnabled;
   gpus_.push_back(gpu);
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
+#include "common/base/status.h"
 #include "common/os/fd.h"
 #include "common/os/files.h"
 #include "common/os/procfs.h"
@@ -38,9 +39,11 @@ Cgroup Cgroup::Make(const AttemptFolder& folder) {
   return ranks;
 }
 
-Cgroup Cgroup::Find(const AttemptFolder& folder) {
+absl::StatusOr<Cgroup> Cgroup::Find(const AttemptFolder& folder) {
+  const absl::StatusOr<std::string> path = ReadFile(folder.cgroup_record());
   Cgroup ranks;
-  ranks.path_ = ReadFile(folder.cgroup_record()).value_or("");
+  if (absl::IsNotFound(path.status())) return ranks;
+  ASSIGN_OR_RETURN(ranks.path_, path);
   return ranks;
 }
 
@@ -48,6 +51,8 @@ void Cgroup::Kill() const {
   if (!path_.empty()) WriteControl(File("cgroup.kill"), "1");
 }
 
-std::vector<pid_t> Cgroup::Processes() const { return ReadProcessList(processes_file()); }
+absl::StatusOr<std::vector<pid_t>> Cgroup::Processes() const {
+  return ReadProcessList(processes_file());
+}
 
 }  // namespace muster

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 #include "agent/keeper/attempt_folder.h"
 
 namespace muster {
@@ -19,11 +21,11 @@ class Cgroup {
   // Divides this process's own cgroup, and notes that in the folder. None, without cgroup v2.
   static Cgroup Make(const AttemptFolder& folder);
   // The one that the folder's keeper made, if any.
-  static Cgroup Find(const AttemptFolder& folder);
+  static absl::StatusOr<Cgroup> Find(const AttemptFolder& folder);
 
   // Kills all in it at once, however fast they fork. It does nothing before Linux 5.14.
   void Kill() const;
-  std::vector<pid_t> Processes() const;
+  absl::StatusOr<std::vector<pid_t>> Processes() const;
 
   // A process joins by writing "0" there.
   std::string processes_file() const { return File("cgroup.procs"); }

@@ -21,22 +21,24 @@ std::string ErrorFile(uint32_t rank) { return absl::StrCat(kErrorPrefix, rank, "
 
 }  // namespace
 
-void DumpFolder::Make(const std::string& prefix, const v1::Account& account) {
-  std::string path = prefix + "XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) return;
-  folder_ = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
+std::shared_ptr<const DumpFolder> DumpFolder::Make(const std::string& prefix,
+                                                   const v1::Account& account) {
+  auto made = std::make_shared<DumpFolder>();
+  made->path_ = prefix + "XXXXXX";
+  if (mkdtemp(made->path_.data()) == nullptr) return nullptr;
+  made->folder_ = Open(made->path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
+  made->owner_ = account.uid();
   // systemd-tmpfiles spares a locked folder, however long the job runs.
-  flock(folder_.get(), LOCK_SH | LOCK_NB);
-  owner_ = account.uid();
-  if (owner_ == geteuid() || fchown(folder_.get(), owner_, account.gid()) == 0) {
-    path_ = std::move(path);
-  } else {
-    rmdir(path.c_str());
+  flock(made->folder_.get(), LOCK_SH | LOCK_NB);
+  if (account.uid() == geteuid() ||
+      fchown(made->folder_.get(), account.uid(), account.gid()) == 0) {
+    return made;
   }
+  rmdir(made->path_.c_str());
+  return nullptr;
 }
 
 void DumpFolder::AddVariables(uint32_t rank, Environment& env) const {
-  if (path_.empty()) return;
   env.emplace("TORCHELASTIC_ERROR_FILE", absl::StrCat(path_, "/", ErrorFile(rank)));
   // PyTorch adds the rank. The second is the older name.
   constexpr std::array kNames = {"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"};
@@ -56,7 +58,6 @@ std::string DumpFolder::ReadError(uint32_t rank) const {
 }
 
 bool DumpFolder::RemoveIfUnused() const {
-  if (path_.empty()) return true;
   const std::string held = absl::StrCat("/proc/self/fd/", folder_.get());
   for (const std::string& name : ListFolder(held).value_or(std::vector<std::string>())) {
     if (name.starts_with(kErrorPrefix)) unlinkat(folder_.get(), name.c_str(), 0);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <string>
 
 #include "common/os/environment.h"
@@ -11,10 +12,12 @@
 namespace muster {
 
 // The user can put anything there, so no link is followed and only that user's own files are read.
+// Any thread may use it, and all but AddVariables may block.
 class DumpFolder {
  public:
-  // If it cannot be made, the job does without, and the other functions do nothing.
-  void Make(const std::string& prefix, const v1::Account& account);
+  // Returns null if it cannot be made. The job then does without.
+  static std::shared_ptr<const DumpFolder> Make(const std::string& prefix,
+                                                const v1::Account& account);
 
   // Leaves alone what the user has set.
   void AddVariables(uint32_t rank, Environment& env) const;

@@ -20,8 +20,10 @@ using Report = v1::AttemptReport;
 
 // Longer than the controller waits for a failure's cause to show.
 constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
-// Lets a `tee` or the like write its last lines once the ranks are gone.
+// Lets what the ranks started end by itself once they are gone.
 constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
+// After a success nothing is urgent, so a slow filter of the output gets longer than the grace.
+constexpr absl::Duration kFilterGraceAfterSuccess = absl::Minutes(1);
 // Of each kind, among all the ranks, so that a report stays well within the size of a message.
 constexpr size_t kEvidenceBytes = size_t{2} << 20;
 
@@ -65,13 +67,24 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
       use_meter_(loop, clock_, [this] { MeasureUse(); }),
       inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
       teardown_(loop, cgroup_,
-                [this](const std::vector<pid_t>& stuck) {
-                  report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
-                  agent_.AnnounceReport();
-                }),
+                {.on_stuck =
+                     [this](const std::vector<pid_t>& stuck) {
+                       report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
+                       agent_.AnnounceReport();
+                     },
+                 .on_filter_cut =
+                     [this](pid_t filter) {
+                       output_.NoteCut(PipeOf(filter, STDOUT_FILENO));
+                       output_.NoteCut(PipeOf(filter, STDERR_FILENO));
+                     }}),
+      errands_(loop, [this] { Settle(); }),
       time_to_stop_(loop, [this] { OnTimeToStop(); }) {
   for (const std::string& note : plan_.notes()) output_.Note(host_source_, note);
   preparation_.Start();
+  if (!plan_.dump_prefix().empty()) {
+    errands_.Run([this] { return DumpFolder::Make(plan_.dump_prefix(), plan_.account()); },
+                 [this](std::shared_ptr<const DumpFolder> made) { dumps_ = std::move(made); });
+  }
   Settle();
 }
 
@@ -79,15 +92,15 @@ void Keeper::OnOrder(const v1::Order& order) {
   if (order.has_start() && report_.phase() == Report::PREPARED) {
     if (const absl::Status started = StartRanks(); !started.ok()) FailHost(started.message());
   }
-  if (order.has_upload_fetched()) preparation_.OnUpload(TakeUpload(order.upload_fetched()));
+  if (order.has_upload_fetched()) TakeUpload(order.upload_fetched());
   if (order.has_inspect()) Inspect(order.inspect());
   if (order.has_note() && report_.phase() < Report::FINISHED) {
     output_.Note(host_source_, order.note());
   }
-  if (order.has_stop()) Stop(FromProto(order.stop().grace()));
+  if (order.has_stop()) Stop(FromProto(order.stop().grace()), FromProto(order.stop().grace()));
   if (order.has_signal()) {
     user_signals_.insert(order.signal().signal());
-    for (const auto& [pid, index] : live_ranks_) SignalChild(pid, order.signal().signal());
+    for (const auto& [pid, index] : live_ranks_) SignalDescendant(pid, order.signal().signal());
   }
   Settle();
 }
@@ -101,7 +114,11 @@ void Keeper::OnSignal(int signal) {
 }
 
 void Keeper::OnTimeToStop() {
-  Stop(FromProto(plan_.failure_grace()));
+  const absl::Duration grace = FromProto(plan_.failure_grace());
+  const bool failed = std::ranges::any_of(report_.ranks(), [](const v1::RankReport& rank) {
+    return rank.exit().code() != 0 || rank.exit().signal() != 0;
+  });
+  Stop(grace, failed ? grace : std::max(grace, kFilterGraceAfterSuccess));
   Settle();
 }
 
@@ -111,12 +128,16 @@ void Keeper::OnPrepared(const std::optional<v1::Fault>& fault) {
   loop_.Post([this] { Settle(); });
 }
 
-absl::StatusOr<Fd> Keeper::TakeUpload(const v1::UploadFetched& fetched) {
+void Keeper::TakeUpload(const v1::UploadFetched& fetched) {
   agent_.AskForUpload(nullptr);
-  if (!fetched.error().empty()) return absl::UnavailableError(fetched.error());
-  absl::StatusOr<Fd> archive = Open(folder_.upload(), O_RDONLY);
-  unlink(folder_.upload().c_str());
-  return archive;
+  errands_.Run(
+      [error = fetched.error(), path = folder_.upload()]() -> absl::StatusOr<Fd> {
+        if (!error.empty()) return absl::UnavailableError(error);
+        absl::StatusOr<Fd> archive = Open(path, O_RDONLY);
+        unlink(path.c_str());
+        return archive;
+      },
+      [this](absl::StatusOr<Fd> archive) { preparation_.OnUpload(std::move(archive)); });
 }
 
 absl::Status Keeper::StartRanks() {
@@ -124,8 +145,7 @@ absl::Status Keeper::StartRanks() {
   last_change_ = clock_.Now();
   oom_watch_.Start(cgroup_);
   use_meter_.Start();
-  if (!plan_.dump_prefix().empty()) dumps_.Make(plan_.dump_prefix(), plan_.account());
-  report_.set_dump_folder(dumps_.path());
+  if (dumps_) report_.set_dump_folder(dumps_->path());
   std::deque<Inheritance> inheritances;
   std::vector<Fd> files;
   std::vector<SpawnRequest> requests;
@@ -142,7 +162,7 @@ absl::Status Keeper::StartRanks() {
       descriptors[STDIN_FILENO] = files.back().get();
     }
     Inheritance& inheritance = inheritances.emplace_back(preparation_.InheritanceOf(rank));
-    dumps_.AddVariables(rank.rank(), inheritance.env);
+    if (dumps_) dumps_->AddVariables(rank.rank(), inheritance.env);
     requests.push_back({.account = plan_.account(),
                         .inheritance = inheritance,
                         .argv = {rank.argv().begin(), rank.argv().end()},
@@ -181,7 +201,11 @@ void Keeper::AddEvidence(v1::RankReport& rank) {
   const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
   exit.set_last_output(Shorten(tail.Text()));
   *exit.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
-  exit.set_recorded_error(Shorten(dumps_.ReadError(rank.rank())));
+  if (dumps_) {
+    errands_.Run(
+        [dumps = dumps_, number = rank.rank()] { return dumps->ReadError(number); },
+        [this, &exit](std::string error) { exit.set_recorded_error(Shorten(std::move(error))); });
+  }
   if (auto kill = oom_watch_.Find(rank.pid(), plan_.account().uid())) {
     *exit.mutable_oom_kill() = *std::move(kill);
   }
@@ -264,29 +288,35 @@ void Keeper::Fail(const v1::Fault& fault) {
   *report_.mutable_fault() = fault;
   preparation_.Abandon();
   Advance(Report::STOPPING);
-  teardown_.Begin(plan_.stop_signal(), FromProto(plan_.failure_grace()));
+  const absl::Duration grace = FromProto(plan_.failure_grace());
+  teardown_.Begin(plan_.stop_signal(), grace, grace);
 }
 
 void Keeper::FailHost(absl::string_view message) { Fail(MakeFault(v1::Fault::HOST, message)); }
 
-void Keeper::Stop(absl::Duration grace) {
+void Keeper::Stop(absl::Duration grace, absl::Duration filter_grace) {
   if (report_.phase() == Report::FINISHED) return;
   // The controller knows, or will at the end: this alone is not worth a report.
   report_.set_phase(Report::STOPPING);
   preparation_.Abandon();
   Reap();  // Those already dead were not stopped.
-  if (!teardown_.begun()) NoteOddRanks();
-  teardown_.Begin(plan_.stop_signal(), grace);
+  if (!teardown_.begun() && !report_.ranks().empty()) LookAtRanks();
+  teardown_.Begin(plan_.stop_signal(), grace, filter_grace);
 }
 
-void Keeper::NoteOddRanks() {
+// Just before the stop: notes the ranks that look odd, and tells workers from filters.
+void Keeper::LookAtRanks() {
+  absl::flat_hash_set<pid_t> workers;
   for (const auto& [pid, index] : live_ranks_) {
     v1::RankReport& rank = *report_.mutable_ranks(index);
-    const v1::RankView view = View(WorkerOf(pid), rank.rank());
+    const std::vector<pid_t> path = PathToWorker(pid);
+    workers.insert(path.begin(), path.end());
+    const v1::RankView view = View(path.back(), rank.rank());
     if (view.state() != v1::RankView::ORDINARY || !view.last_output().empty()) {
       *rank.mutable_before_stop() = view;
     }
   }
+  teardown_.SpareFilters(std::move(workers));
 }
 
 void Keeper::Advance(Report::Phase phase) {
@@ -296,16 +326,33 @@ void Keeper::Advance(Report::Phase phase) {
 
 void Keeper::Settle() {
   if (report_.phase() == Report::FINISHED) return;
-  if (Reap()) {
-    teardown_.Continue();
-  } else if (report_.phase() >= Report::RUNNING) {
-    Advance(Report::FINISHED);
-    report_.clear_survivors();
-    if (dumps_.RemoveIfUnused()) report_.clear_dump_folder();
-    *report_.mutable_output_sizes() = output_.Finish();
-    spool_.Finish(report_.SerializeAsString());
+  const bool has_children = Reap();
+  if (has_children) teardown_.Continue();
+  if (errands_.worth_waiting_for()) return;
+  if (!has_children && report_.phase() >= Report::RUNNING && dumps_) {
+    report_.clear_dump_folder();
+    errands_.Run([dumps = std::exchange(
+                      dumps_, nullptr)] { return dumps->RemoveIfUnused() ? "" : dumps->path(); },
+                 [this](const std::string& kept) { report_.set_dump_folder(kept); });
+    if (errands_.worth_waiting_for()) return;
   }
+  if (!has_children && report_.phase() >= Report::RUNNING) Finish();
   if (std::exchange(report_changed_, false)) agent_.AnnounceReport();
+}
+
+void Keeper::Finish() {
+  // A filter may have passed a failed rank's traceback on only after the rank had ended.
+  for (v1::RankReport& rank : *report_.mutable_ranks()) {
+    if (!rank.exit().has_quiet_for() || HoldsWholeTraceback(rank.exit().last_output())) continue;
+    const std::string output = Shorten(output_.TailOf(static_cast<int32_t>(rank.rank())).Text());
+    if (!HoldsWholeTraceback(output)) continue;
+    rank.mutable_exit()->set_last_output(output);
+    rank.mutable_exit()->clear_quiet_for();
+  }
+  Advance(Report::FINISHED);
+  report_.clear_survivors();
+  *report_.mutable_output_sizes() = output_.Finish();
+  spool_.Finish(report_.SerializeAsString());
 }
 
 }  // namespace muster

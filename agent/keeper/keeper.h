@@ -17,6 +17,7 @@
 #include "agent/keeper/agent_channel.h"
 #include "agent/keeper/attempt_folder.h"
 #include "agent/keeper/dump_folder.h"
+#include "agent/keeper/errands.h"
 #include "agent/keeper/inspector.h"
 #include "agent/keeper/oom_watch.h"
 #include "agent/keeper/output.h"
@@ -35,6 +36,9 @@ class Keeper {
   Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
          Inheritance inheritance, Cgroup cgroup);
 
+  // A thread of its own is stuck, and could still touch the keeper or its loop.
+  bool has_stuck_thread() const { return errands_.any_unfinished(); }
+
  private:
   // The events. Each ends in Settle.
   void OnOrder(const v1::Order& order);
@@ -42,7 +46,7 @@ class Keeper {
   void OnTimeToStop();
 
   void OnPrepared(const std::optional<v1::Fault>& fault);
-  absl::StatusOr<Fd> TakeUpload(const v1::UploadFetched& fetched);
+  void TakeUpload(const v1::UploadFetched& fetched);
   absl::Status StartRanks();
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
   void AddEvidence(v1::RankReport& rank);
@@ -56,10 +60,11 @@ class Keeper {
   bool Reap();
   void Fail(const v1::Fault& fault);
   void FailHost(absl::string_view message);
-  void Stop(absl::Duration grace);
-  void NoteOddRanks();
+  void Stop(absl::Duration grace, absl::Duration filter_grace);
+  void LookAtRanks();
   void Advance(v1::AttemptReport::Phase phase);
   void Settle();
+  void Finish();
 
   EventLoop& loop_;
   const AttemptFolder folder_;
@@ -76,7 +81,8 @@ class Keeper {
   std::set<int> user_signals_;
   // When a rank last started or ended.
   absl::Time last_change_ = clock_.Now();
-  DumpFolder dumps_;
+  // Null if the job has none.
+  std::shared_ptr<const DumpFolder> dumps_;
 
   // Before the spool's thread starts.
   SignalWatcher signals_;
@@ -88,6 +94,7 @@ class Keeper {
   UseMeter use_meter_;
   Inspector inspector_;
   Teardown teardown_;
+  Errands errands_;
   Event time_to_stop_;
 };
 

@@ -36,6 +36,7 @@ absl::Status Keep(const AttemptFolder& folder) {
   const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance),
                       cgroup);
   loop.Run();
+  if (keeper.has_stuck_thread()) _exit(0);
   return absl::OkStatus();
 }
 

@@ -84,8 +84,9 @@ std::optional<v1::OomKill> OomWatch::Find(pid_t rank, uid_t user) {
 void OomWatch::Look() {
   next_look_.After(kInterval);
   ReadKernelLog();
-  if (const uint64_t count = CountKills(); std::exchange(count_, count) < count) {
-    kills_.push_back({.seen = clock_.Now()});
+  if (const std::optional<uint64_t> count = CountKills()) {
+    if (count_ && *count_ < *count) kills_.push_back({.seen = clock_.Now()});
+    count_ = count;
   }
   while (kills_.size() > kMostKills) kills_.pop_front();
 }
@@ -106,7 +107,7 @@ void OomWatch::ReadKernelLog() {
   }
 }
 
-uint64_t OomWatch::CountKills() const {
+std::optional<uint64_t> OomWatch::CountKills() const {
   const std::string counters = ReadFile(counter_path_).value_or("");
   for (absl::string_view line : absl::StrSplit(counters, '\n')) {
     if (uint64_t count = 0;
@@ -114,7 +115,7 @@ uint64_t OomWatch::CountKills() const {
       return count;
     }
   }
-  return 0;
+  return std::nullopt;
 }
 
 }  // namespace muster

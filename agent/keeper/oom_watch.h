@@ -38,13 +38,14 @@ class OomWatch {
 
   void Look();
   void ReadKernelLog();
-  uint64_t CountKills() const;
+  // Nothing if the count cannot be read, which must not pass for a count of 0.
+  std::optional<uint64_t> CountKills() const;
 
   const SteadyClock& clock_;
   Fd kernel_log_;
   std::string counter_path_;
   bool counts_only_ranks_ = false;
-  uint64_t count_ = 0;
+  std::optional<uint64_t> count_;
   std::deque<Kill> kills_;
   Event next_look_;
 };

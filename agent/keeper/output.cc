@@ -3,10 +3,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/time/clock.h"
 
+#include "agent/keeper/process_tree.h"
 #include "common/base/status.h"
 
 namespace muster {
@@ -52,10 +54,25 @@ const Tail& Output::TailOf(int32_t source) {
   return sources_[source].tail;
 }
 
+void Output::NoteCut(const std::string& pipe) {
+  for (auto& [id, source] : sources_) {
+    source.cut = source.cut || std::ranges::any_of(source.readers, [&](const Reader& reader) {
+                   return !pipe.empty() && PipeOf(getpid(), reader.pipe.get()) == pipe;
+                 });
+  }
+}
+
 v1::OutputSizes Output::Finish() {
   v1::OutputSizes sizes;
   for (auto& [id, source] : sources_) {
     Drain(id);
+    if (source.cut) {
+      // As output and not as a note, so that it stays with the log wherever that is written.
+      const bool mid_line = std::ranges::any_of(source.readers, &Reader::mid_line);
+      Record({.source = id,
+              .stream = v1::LogChunk::STDOUT,
+              .data = absl::StrCat(mid_line ? "\n" : "", kEndMayBeMissing, "\n")});
+    }
     source.readers.clear();
     if (source.sequence == 0) continue;
     (*sizes.mutable_by_source())[id] = source.sequence;

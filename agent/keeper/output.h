@@ -34,6 +34,10 @@ class Output {
   // When any process last wrote, by `clock`.
   absl::Time last_write() const { return last_write_; }
 
+  // Notes that a process which writes to that pipe, named as in /proc, is being ended with output
+  // still in it. The source's log will say so at its end.
+  void NoteCut(const std::string& pipe);
+
   // Reads what is left, and marks the end of each source that wrote anything.
   v1::OutputSizes Finish();
 
@@ -53,6 +57,7 @@ class Output {
     std::list<Reader> readers;
     uint64_t sequence = 0;
     Tail tail;
+    bool cut = false;
   };
 
   size_t ReadOnce(int32_t source, Reader& reader);

@@ -20,24 +20,11 @@
 namespace muster {
 namespace {
 
+// A list that cannot be read is passed over. The teardown asks again until no child is left to
+// reap.
 void AddChildren(const std::string& thread, std::vector<pid_t>& children) {
-  std::ranges::copy(ReadProcessList(thread + "/children"), std::back_inserter(children));
-}
-
-std::vector<pid_t> ChildrenOf(pid_t parent) {
-  std::vector<pid_t> children;
-  if (!PathExists("/proc/thread-self/children")) {
-    // Without CONFIG_PROC_CHILDREN, every process must be asked.
-    for (const pid_t pid : ListProcesses()) {
-      if (ReadProcessStat(pid).parent == parent) children.push_back(pid);
-    }
-    return children;
-  }
-  const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
-  for (const std::string& task : ListFolder(tasks).value_or(std::vector<std::string>())) {
-    AddChildren(tasks + task, children);
-  }
-  return children;
+  std::ranges::copy(ReadProcessList(thread + "/children").value_or(std::vector<pid_t>()),
+                    std::back_inserter(children));
 }
 
 // Invalid if the number has passed to a stranger since it was listed under `parent`.
@@ -59,14 +46,15 @@ bool IsShell(pid_t pid) {
   return std::ranges::find(kShells, name.substr(0, name.find(' '))) != kShells.end();
 }
 
-void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& signalled) {
+void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& signalled,
+                         absl::FunctionRef<bool(pid_t)> spare) {
   const bool user_defined = signal == SIGUSR1 || signal == SIGUSR2;
   std::vector<std::pair<pid_t, pid_t>> pending = {{child, getpid()}};
   while (!pending.empty()) {
     const auto [pid, parent] = pending.back();
     pending.pop_back();
     const Fd process = OpenDescendant(pid, parent);
-    if (!process.valid() || !signalled.insert(pid).second) continue;
+    if (!process.valid() || spare(pid) || !signalled.insert(pid).second) continue;
     // SIGUSR1 and SIGUSR2 ask a program to act, not to end. They are for a shell only if it traps
     // them, and then for it alone.
     const bool passes_on = IsShell(pid) && !(user_defined && ReadProcessStat(pid).Catches(signal));
@@ -77,6 +65,22 @@ void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& si
 }
 
 }  // namespace
+
+std::vector<pid_t> ChildrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  if (!PathExists("/proc/thread-self/children")) {
+    // Without CONFIG_PROC_CHILDREN, every process must be asked.
+    for (const pid_t pid : ListProcesses().value_or(std::vector<pid_t>())) {
+      if (ReadProcessStat(pid).parent == parent) children.push_back(pid);
+    }
+    return children;
+  }
+  const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
+  for (const std::string& task : ListFolder(tasks).value_or(std::vector<std::string>())) {
+    AddChildren(tasks + task, children);
+  }
+  return children;
+}
 
 std::vector<pid_t> KillDescendants() {
   std::vector<pid_t> alive;
@@ -94,19 +98,34 @@ std::vector<pid_t> KillDescendants() {
   return alive;
 }
 
-void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled) {
+void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled,
+                       absl::FunctionRef<bool(pid_t)> spare) {
   for (const pid_t child : ChildrenOf(getpid())) {
-    if (!signalled.contains(child)) SignalThroughShells(child, signal, signalled);
+    if (!signalled.contains(child)) SignalThroughShells(child, signal, signalled, spare);
   }
 }
 
-pid_t WorkerOf(pid_t child) {
-  const std::vector<pid_t> commands = IsShell(child) ? ChildrenOf(child) : std::vector<pid_t>();
-  if (commands.empty()) return child;
-  // In a pipeline, or beside something in the background.
-  const auto python = std::ranges::find_if(
-      commands, [](pid_t pid) { return ProgramOf(pid).starts_with("python"); });
-  return WorkerOf(python == commands.end() ? commands.front() : *python);
+pid_t WorkerOf(pid_t child) { return PathToWorker(child).back(); }
+
+std::vector<pid_t> PathToWorker(pid_t child) {
+  std::vector<std::vector<pid_t>> paths;
+  if (IsShell(child))
+    std::ranges::transform(ChildrenOf(child), std::back_inserter(paths), PathToWorker);
+  if (paths.empty()) return {child};
+  // It may be in a pipeline, or beside a filter or something in the background.
+  std::vector<pid_t> path = std::ranges::min(paths, {}, [](const std::vector<pid_t>& candidate) {
+    return std::pair(!ProgramOf(candidate.back()).starts_with("python"),
+                     !PipeOf(candidate.front(), STDIN_FILENO).empty());
+  });
+  path.insert(path.begin(), child);
+  return path;
+}
+
+std::string PipeOf(pid_t pid, int descriptor) {
+  std::error_code ignored;  // One that has ended has none.
+  const std::string name =
+      std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", descriptor), ignored);
+  return name.starts_with("pipe:") ? name : "";
 }
 
 std::vector<pid_t> MainThreadsFamily(pid_t pid) {
@@ -118,9 +137,9 @@ std::vector<pid_t> MainThreadsFamily(pid_t pid) {
   return family;
 }
 
-void SignalChild(pid_t pid, int signal) {
+void SignalDescendant(pid_t pid, int signal) {
   absl::flat_hash_set<pid_t> signalled;
-  SignalThroughShells(pid, signal, signalled);
+  SignalThroughShells(pid, signal, signalled, [](pid_t) { return false; });
 }
 
 }  // namespace muster

@@ -3,9 +3,11 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 
 namespace muster {
 
@@ -17,17 +19,28 @@ std::vector<pid_t> KillDescendants();
 //
 // Only children, because a rank that saves a checkpoint still needs its data loaders; they become
 // children when it exits, and the next call reaches them. The exception is what a shell runs,
-// since a shell passes no signal on.
-void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled);
+// since a shell passes no signal on. A process that `spare` accepts is passed over, with all that
+// it runs.
+void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled,
+                       absl::FunctionRef<bool(pid_t)> spare);
 
 // The process that does a rank's work: the child itself or, if that is a shell, what it runs.
 pid_t WorkerOf(pid_t child);
+// The same, after the shells that lead to it.
+std::vector<pid_t> PathToWorker(pid_t child);
+
+// What /proc calls the pipe behind one of the process's descriptors: "pipe:[1234]". Empty if that
+// is not a pipe.
+std::string PipeOf(pid_t pid, int descriptor);
 
 // The process and its descendants, as far as main threads started them. A rank may have a hundred
 // threads, and asking each would cost too much to do often.
 std::vector<pid_t> MainThreadsFamily(pid_t pid);
 
-// Signals one child that has not been reaped, and if it is a shell, what it runs.
-void SignalChild(pid_t pid, int signal);
+// The processes that this one has started and not reaped.
+std::vector<pid_t> ChildrenOf(pid_t parent);
+
+// Signals one descendant, and if it is a shell, what it runs.
+void SignalDescendant(pid_t pid, int signal);
 
 }  // namespace muster

@@ -73,6 +73,10 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
   return running;
 }
 
+std::vector<std::string> HealthCheckCommand(const v1::HealthCheck& check) {
+  return {"/bin/bash", "-o", "pipefail", "-c", check.command()};
+}
+
 absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output) {
   v1::Account own;
   own.set_uid(geteuid());
@@ -81,7 +85,7 @@ absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int o
   ASSIGN_OR_RETURN(const pid_t pid,
                    Spawn({.account = own,
                           .inheritance = inheritance,
-                          .argv = {"/bin/bash", "-o", "pipefail", "-c", check.command()},
+                          .argv = HealthCheckCommand(check),
                           .descriptors = {{STDOUT_FILENO, output}, {STDERR_FILENO, output}}}));
   return RunningStep{.pid = pid};
 }

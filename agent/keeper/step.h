@@ -21,6 +21,8 @@ struct RunningStep {
 absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& account,
                                       const Inheritance& inheritance, int output);
 
+std::vector<std::string> HealthCheckCommand(const v1::HealthCheck& check);
+
 // As this process's own user.
 absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output);
 

@@ -11,6 +11,7 @@
 namespace muster {
 namespace {
 
+constexpr char kTracebackHeading[] = "Traceback (most recent call last):";
 constexpr size_t kRawBytes = size_t{64} << 10;
 constexpr size_t kPieceBytes = size_t{8} << 10;
 constexpr size_t kCondensedBytes = size_t{8} << 10;
@@ -114,9 +115,7 @@ void Tail::Append(absl::string_view data, absl::Time now) {
 
 std::string Tail::Text() const { return Condense(Raw()); }
 
-bool Tail::HasTraceback() const {
-  return absl::StrContains(Raw(), "Traceback (most recent call last):");
-}
+bool Tail::HasTraceback() const { return absl::StrContains(Raw(), kTracebackHeading); }
 
 absl::Duration Tail::QuietFor(absl::Time now) const {
   return pieces_.empty() ? absl::ZeroDuration() : now - last_write_;
@@ -126,6 +125,10 @@ std::string Tail::Raw() const {
   std::string raw;
   for (const Piece& piece : pieces_) raw += piece.data;
   return raw + held_;
+}
+
+bool HoldsWholeTraceback(absl::string_view output) {
+  return absl::StrContains(output, kTracebackHeading) && !LeadsOn(output);
 }
 
 std::string Condense(absl::string_view output) {

@@ -38,6 +38,9 @@ class Tail {
   absl::Time hold_until_ = absl::InfinitePast();
 };
 
+// Whether the output has a traceback, and does not stop in the middle of one.
+bool HoldsWholeTraceback(absl::string_view output);
+
 // Drops the bulk that a crash prints after its message, so that the message is within the last few
 // KiB: C++ frames, other threads' stacks, and a progress bar's earlier states.
 std::string Condense(absl::string_view output);

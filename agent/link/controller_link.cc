@@ -19,16 +19,22 @@ constexpr size_t kMostGpuEvents = 100;
 }  // namespace
 
 ControllerLink::ControllerLink(EventLoop& loop, const ControllerAccess& access,
-                               std::string host_name, v1::HostInfo info, Handlers handlers)
+                               std::string host_name, Handlers handlers)
     : loop_(loop),
       access_(access),
       host_name_(std::move(host_name)),
-      info_(std::move(info)),
       instance_(RandomHex(8)),
       handlers_(std::move(handlers)),
       redial_(loop, [this] { Dial(); }),
       heartbeat_(loop, [this] { Beat(); }),
       silence_(loop, [this] { DialLater(absl::DeadlineExceededError("")); }) {}
+
+void ControllerLink::SetInfo(v1::HostInfo info) {
+  info_ = std::move(info);
+  HangUp();
+  redial_.Cancel();
+  Dial();
+}
 
 void ControllerLink::Dial() {
   const ControlStream stream = access_.Open(rpc::kConnect, access_.host_secret, loop_);
@@ -90,6 +96,7 @@ void ControllerLink::OnPulse(const v1::Pulse& pulse) {
   heartbeat_interval_ = std::max(FromProto(pulse.heartbeat_interval()), absl::Milliseconds(10));
   silence_.Cancel();
   heartbeat_.After(heartbeat_interval_);
+  handlers_.on_pulse(pulse);
   for (; gpu_events_when_asked_ > 0; --gpu_events_when_asked_) gpu_events_.pop_front();
 
   const absl::Duration round_trip = absl::Now() - last_asked_;

@@ -24,6 +24,7 @@ class ControllerLink {
     // Must answer on the link's loop, in turn with the messages that it passes to Send.
     std::function<void(TakeReports)> gather_reports;
     std::function<void(const v1::Order&)> on_order;
+    std::function<void(const v1::Pulse&)> on_pulse;
     std::function<void()> on_reached;
     std::function<void()> on_lost;
     // What to add to this host's time to get the controller's.
@@ -31,14 +32,16 @@ class ControllerLink {
   };
 
   ControllerLink(EventLoop& loop, const ControllerAccess& access, std::string host_name,
-                 v1::HostInfo info, Handlers handlers);
+                 Handlers handlers);
 
-  void Dial();
+  // The first call starts the link. A later one dials again, since only a hello carries the info.
+  void SetInfo(v1::HostInfo info);
   void Send(v1::AgentMessage message);
 
  private:
   using ControlStream = rpc::Stream<v1::ControllerMessage, v1::AgentMessage>;
 
+  void Dial();
   void SayHello(const ControlStream& stream, const std::vector<v1::AttemptReport>& reports);
   void ReadNext(const ControlStream& stream);
   void OnPulse(const v1::Pulse& pulse);
@@ -50,7 +53,7 @@ class ControllerLink {
   EventLoop& loop_;
   const ControllerAccess& access_;
   const std::string host_name_;
-  const v1::HostInfo info_;
+  v1::HostInfo info_;
   const std::string instance_;
   const Handlers handlers_;
 

@@ -19,6 +19,7 @@ LogShipper::LogShipper(const ControllerAccess& access, absl::Duration keep_for)
     : access_(access),
       keep_for_(keep_for),
       reopen_(loop_, [this] { Open(); }),
+      reread_(loop_, [this] { Pump(); }),
       expiry_(loop_, [this] { Expire(); }) {
   Expire();
   loop_.RunInBackground();
@@ -117,8 +118,17 @@ void LogShipper::Pump() {
 
 bool LogShipper::SendOutput(const std::string& attempt_id, Spool& spool) {
   if (!spool.progress.unread || spool.progress.unacknowledged >= kBatchesInFlight) return false;
+  absl::StatusOr<std::string> records = spool.reader.Next();
+  if (std::exchange(spool.read_error, records.status()) != records.status() && !records.ok()) {
+    LogWarning("cannot read job ", spool.job_id,
+               "'s output, and will try again: ", records.status().message());
+  }
+  if (!records.ok()) {
+    reread_.After(kReopenDelay);
+    return false;
+  }
   v1::LogBatch batch;
-  batch.set_records(spool.reader.Next());
+  batch.set_records(*std::move(records));
   if (batch.records().empty()) {
     spool.progress.unread = false;
     return false;

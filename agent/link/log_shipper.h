@@ -44,6 +44,7 @@ class LogShipper {
     std::function<void()> on_delivered;
     bool complete = false;
     bool discarded = false;
+    absl::Status read_error;
 
     // These start afresh with each stream.
     struct Progress {
@@ -72,6 +73,7 @@ class LogShipper {
   const absl::Duration keep_for_;
   EventLoop loop_;
   Event reopen_;
+  Event reread_;
   Event expiry_;
   std::optional<LogStream> stream_;
   absl::Duration clock_offset_;

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
+#include "common/base/status.h"
 #include "common/job/log_record.h"
 #include "common/os/fd.h"
 #include "common/os/files.h"
@@ -20,27 +21,29 @@ constexpr uint64_t kBatchBytes = 4 * kMaxRecordSize;
 
 }  // namespace
 
-std::string SpoolReader::Next() {
+absl::StatusOr<std::string> SpoolReader::Next() {
   while (true) {
-    if (std::string records = ReadSegment(); !records.empty()) return records;
-    const std::vector<uint64_t> segments = ListSegments();
+    ASSIGN_OR_RETURN(std::string records, ReadSegment());
+    if (!records.empty()) return records;
+    ASSIGN_OR_RETURN(const std::vector<uint64_t> segments, ListSegments());
     const auto later = std::ranges::upper_bound(segments, segment_);
     if (later == segments.end()) return "";
     // The keeper may have added to this one between the read above and starting the later one.
-    if (std::string records = ReadSegment(); !records.empty()) return records;
+    ASSIGN_OR_RETURN(records, ReadSegment());
+    if (!records.empty()) return records;
     segment_ = *later;
     offset_ = 0;
   }
 }
 
 void SpoolReader::RemoveSegmentsBefore(uint64_t segment) const {
-  for (const uint64_t number : ListSegments()) {
+  for (const uint64_t number : ListSegments().value_or(std::vector<uint64_t>())) {
     if (number < segment) unlink(folder_.segment(number).c_str());
   }
 }
 
 void SpoolReader::RemoveSegmentsOlderThan(absl::Time time, bool complete) const {
-  std::vector<uint64_t> segments = ListSegments();
+  std::vector<uint64_t> segments = ListSegments().value_or(std::vector<uint64_t>());
   if (!complete && !segments.empty()) segments.pop_back();
   for (const uint64_t number : segments) {
     const std::string path = folder_.segment(number);
@@ -51,9 +54,10 @@ void SpoolReader::RemoveSegmentsOlderThan(absl::Time time, bool complete) const 
   }
 }
 
-std::vector<uint64_t> SpoolReader::ListSegments() const {
+absl::StatusOr<std::vector<uint64_t>> SpoolReader::ListSegments() const {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolderIfThere(folder_.path()));
   std::vector<uint64_t> segments;
-  for (const std::string& name : ListFolder(folder_.path()).value_or(std::vector<std::string>())) {
+  for (const std::string& name : names) {
     absl::string_view digits = name;
     if (uint64_t number = 0; absl::ConsumePrefix(&digits, AttemptFolder::kSegmentPrefix) &&
                              absl::SimpleAtoi(digits, &number)) {
@@ -63,12 +67,14 @@ std::vector<uint64_t> SpoolReader::ListSegments() const {
   return segments;
 }
 
-std::string SpoolReader::ReadSegment() {
+absl::StatusOr<std::string> SpoolReader::ReadSegment() {
   const absl::StatusOr<Fd> file = Open(folder_.segment(segment_), O_RDONLY);
-  const uint64_t size = file.ok() ? FileSize(file->get()).value_or(0) : 0;
+  if (absl::IsNotFound(file.status())) return "";
+  RETURN_IF_ERROR(file.status());
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(file->get()));
   if (size <= offset_) return "";
-  std::string bytes =
-      ReadAt(file->get(), offset_, std::min(size - offset_, kBatchBytes)).value_or("");
+  ASSIGN_OR_RETURN(std::string bytes,
+                   ReadAt(file->get(), offset_, std::min(size - offset_, kBatchBytes)));
   // Damage goes along, and the controller passes over it. Only a record's start must stay behind.
   RecordScanner scanner(bytes);
   while (scanner.Next()) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
 #include "agent/keeper/attempt_folder.h"
@@ -17,13 +18,14 @@ class SpoolReader {
   explicit SpoolReader(AttemptFolder folder) : folder_(std::move(folder)) {}
 
   // The next whole records, or nothing if there are none yet.
-  std::string Next();
+  absl::StatusOr<std::string> Next();
 
   // Goes back to the oldest record that is still there.
   void Rewind() { segment_ = offset_ = 0; }
 
   // Every segment before this one has been read to its end.
   uint64_t segment() const { return segment_; }
+  // What this and the next fail to remove goes with the folder in the end.
   void RemoveSegmentsBefore(uint64_t segment) const;
 
   // Unless the spool is complete, the newest stays, since the keeper has it open.
@@ -32,8 +34,8 @@ class SpoolReader {
   const AttemptFolder& folder() const { return folder_; }
 
  private:
-  std::vector<uint64_t> ListSegments() const;
-  std::string ReadSegment();
+  absl::StatusOr<std::vector<uint64_t>> ListSegments() const;
+  absl::StatusOr<std::string> ReadSegment();
 
   const AttemptFolder folder_;
   uint64_t segment_ = 0;

@@ -1,5 +1,5 @@
-// Tells the controller when the state folder has no room for a job's output, so that jobs go
-// elsewhere or wait, and do not fail here one after another.
+// Tells the controller when the state folder has no room for a job's output or does not answer, so
+// that jobs go elsewhere or wait, and do not fail here one after another.
 #pragma once
 
 #include <string>
@@ -9,6 +9,7 @@
 
 namespace muster {
 
+// It belongs to its loop, and must not be destroyed.
 class DiskMonitor {
  public:
   // Takes the first look at once, so that the result is in the host's first hello.
@@ -16,11 +17,14 @@ class DiskMonitor {
 
  private:
   void Look();
+  void Report(const std::string& trouble);
 
+  EventLoop& loop_;
   const std::string folder_;
   Machine& machine_;
   std::string reported_;
   Event next_look_;
+  Event overdue_;
 };
 
 }  // namespace muster

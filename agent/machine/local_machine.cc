@@ -7,33 +7,45 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 
+#include "agent/attempts/mark.h"
 #include "agent/keeper/teardown.h"
-#include "agent/machine/interface_choice.h"
+#include "agent/machine/host_plan.h"
 #include "agent/machine/keeper_process.h"
 #include "agent/machine/ports.h"
 #include "agent/machine/sweep.h"
 #include "common/base/logging.h"
 #include "common/base/random.h"
 #include "common/base/status.h"
-#include "common/job/plan.h"
-#include "common/os/account.h"
-#include "common/os/environment.h"
+#include "common/os/background.h"
 #include "common/os/files.h"
-#include "common/os/procfs.h"
 #include "common/os/start_program.h"
 
 namespace muster {
 namespace {
 
+// Nothing if the file is missing or damaged.
 template <typename Message>
-std::optional<Message> ReadMessage(const std::string& path) {
+absl::StatusOr<std::optional<Message>> ReadMessage(const std::string& path) {
   const absl::StatusOr<std::string> bytes = ReadFile(path);
+  if (absl::IsNotFound(bytes.status())) return std::nullopt;
+  RETURN_IF_ERROR(bytes.status());
   Message message;
-  if (!bytes.ok() || bytes->empty() || !message.ParseFromString(*bytes)) return std::nullopt;
+  if (bytes->empty() || !message.ParseFromString(*bytes)) return std::nullopt;
   return message;
+}
+
+// The record is not synced. Ranks start only after the controller has stored that they may, and
+// from then on it takes a host's lack of the attempt for a failure.
+absl::StatusOr<Fd> MakeFolderAndKeeper(const MachineSettings& settings, const AttemptFolder& folder,
+                                       const v1::StartRecord& record, const v1::Plan& plan) {
+  RETURN_IF_ERROR(MakeFolder(folder.path()));
+  RETURN_IF_ERROR(Open(folder.unclaimed_mark(), O_WRONLY | O_CREAT).status());
+  RETURN_IF_ERROR(ReplaceFile(folder.start_record(), record.SerializeAsString(), Sync::kNo));
+  const std::string scope =
+      settings.in_scopes ? absl::StrCat("muster-job", record.job_id(), "-", RandomHex(4)) : "";
+  return StartKeeperProcess(settings.keeper_program, folder, plan, scope);
 }
 
 // It becomes the name of a folder.
@@ -43,12 +55,11 @@ bool IsAttemptId(const std::string& id) {
 
 }  // namespace
 
-LocalMachine::LocalMachine(EventLoop& loop, MachineSettings settings,
+LocalMachine::LocalMachine(EventLoop& loop, const MachineSettings& settings,
                            const ControllerAccess& access, LogShipper& shipper,
                            std::function<void(const v1::AgentMessage&)> tell_controller)
     : loop_(loop),
-      settings_(std::move(settings)),
-      boot_id_(BootId()),
+      settings_(settings),
       access_(access),
       shipper_(shipper),
       tell_controller_(std::move(tell_controller)) {}
@@ -61,11 +72,12 @@ absl::Status LocalMachine::Recover() {
     // The controller will order it again.
     if (KeeperNeverStarted(FolderOf(id)) && RemoveTree(FolderOf(id).path()).ok()) continue;
     // Even without its record, an attempt's keeper must be found, and the controller told.
-    v1::StartRecord record =
-        ReadMessage<v1::StartRecord>(FolderOf(id).start_record()).value_or(v1::StartRecord());
+    const auto stored = ReadMessage<v1::StartRecord>(FolderOf(id).start_record());
+    if (!stored.ok()) LogWarning(stored.status().message());
+    v1::StartRecord record = stored.value_or(std::nullopt).value_or(v1::StartRecord());
     record.set_attempt_id(id);
     LogInfo("found job ", record.job_id(), " from before this agent started");
-    attempts_.Adopt(record, record.boot_id() != boot_id_);
+    attempts_.Adopt(record, !record.boot_id().empty() && record.boot_id() != settings_.boot_id);
     Follow(record);
   }
   return absl::OkStatus();
@@ -82,24 +94,33 @@ v1::PortReport LocalMachine::FindPort(uint32_t wanted) {
 absl::Status LocalMachine::StartKeeper(const std::string& attempt_id,
                                        const v1::Assignment& assignment) {
   if (!IsAttemptId(attempt_id)) return Invalid("the controller sent a malformed attempt id");
-  ASSIGN_OR_RETURN(const v1::Plan plan, PlanFor(attempt_id, assignment));
   v1::StartRecord record;
   record.set_attempt_id(attempt_id);
   record.set_job_id(assignment.job_id());
   *record.mutable_gpu_ids() = assignment.host().gpu_ids();
-  record.set_boot_id(boot_id_);
-  if (absl::Status launched = Launch(record, plan); !launched.ok()) {
-    RemoveTree(FolderOf(attempt_id).path()).IgnoreError();
-    return launched;
-  }
-  Follow(record);
+  record.set_boot_id(settings_.boot_id);
   LogInfo("preparing job ", assignment.job_id(), " for ", assignment.user());
+  planning_.insert(attempt_id);
+  held_orders_[attempt_id];
+  InBackground(
+      loop_,
+      [this, attempt_id, assignment] { return PlanOnHost(settings_, attempt_id, assignment); },
+      [this, record](absl::StatusOr<v1::Plan> plan) {
+        if (planning_.erase(record.attempt_id()) == 0) return;
+        plan.ok() ? Launch(record, *std::move(plan))
+                  : OnNotStarted(record.attempt_id(), plan.status());
+      });
   return absl::OkStatus();
 }
 
 void LocalMachine::TellKeeper(const v1::Order& order) {
-  if (const auto keeper = keepers_.find(order.attempt_id()); keeper != keepers_.end()) {
+  const std::string& id = order.attempt_id();
+  if (const auto keeper = keepers_.find(id); keeper != keepers_.end()) {
     keeper->second->Send(order);
+  } else if (order.has_stop() && planning_.erase(id) > 0) {
+    loop_.Post([this, id] { OnNotStarted(id, absl::OkStatus()); });
+  } else if (const auto held = held_orders_.find(id); held != held_orders_.end()) {
+    held->second.push_back(order);
   }
 }
 
@@ -115,82 +136,53 @@ AttemptFolder LocalMachine::FolderOf(const std::string& attempt_id) const {
   return AttemptFolder(absl::StrCat(settings_.folder, "/", attempt_id));
 }
 
-// With the host's name, since several agents may share a machine.
-std::string LocalMachine::MarkOf(const std::string& attempt_id) const {
-  return absl::StrCat(attempt_id, "@", settings_.host_name);
+void LocalMachine::Launch(const v1::StartRecord& record, v1::Plan plan) {
+  InBackground(
+      loop_,
+      [this, record, plan = std::move(plan), folder = FolderOf(record.attempt_id())] {
+        absl::StatusOr<Fd> process = MakeFolderAndKeeper(settings_, folder, record, plan);
+        if (!process.ok()) RemoveTree(folder.path()).IgnoreError();
+        return process;
+      },
+      [this, record](absl::StatusOr<Fd> process) {
+        if (!process.ok()) {
+          OnNotStarted(record.attempt_id(), process.status());
+          return;
+        }
+        ReapWhenEnded(*std::move(process));
+        Follow(record);
+      });
 }
 
-absl::StatusOr<v1::Account> LocalMachine::AccountFor(const std::string& user) const {
-  if (!settings_.owner.empty()) {
-    if (user == settings_.owner) return LookUpAccount(CurrentUserName());
-    return Refused("this agent runs only the jobs of ", settings_.owner);
-  }
-  ASSIGN_OR_RETURN(v1::Account account, LookUpAccount(user));
-  if (account.uid() == 0 && !settings_.allow_root) {
-    return Refused("this agent runs root's jobs only with --allow-root");
-  }
-  if (geteuid() != 0 && account.uid() != geteuid()) {
-    return Refused("this agent is not root, so it runs only the jobs of ", CurrentUserName());
-  }
-  return account;
+void LocalMachine::OnNotStarted(const std::string& attempt_id, const absl::Status& why) {
+  held_orders_.erase(attempt_id);
+  attempts_.OnKeeperNotStarted(attempt_id, why);
 }
 
-absl::StatusOr<v1::Plan> LocalMachine::PlanFor(const std::string& attempt_id,
-                                               const v1::Assignment& assignment) const {
-  ASSIGN_OR_RETURN(const v1::Account account, AccountFor(assignment.user()));
-  v1::Plan plan = MakePlan(assignment, account, absl::Now());
-  ChooseInterfaces(assignment, ListInterfaces(), plan);
-  AddVariable(*plan.mutable_base_env(), kMarkVariable, MarkOf(attempt_id));
-  AddVariable(*plan.mutable_env(), kMarkVariable, MarkOf(attempt_id));
-  plan.set_spool_limit_bytes(settings_.spool_limit_bytes);
-  plan.set_owns_cgroup(settings_.in_scopes);
-  // A notice of this very host's trouble must get out.
-  if (assignment.spec().has_notice()) return plan;
-  if (assignment.spec().launcher() != "paddle") {
-    plan.set_dump_prefix(absl::StrCat(settings_.temporary_folder, "/muster-job",
-                                      assignment.job_id(), "-attempt", assignment.attempt_number(),
-                                      "-"));
-  }
-  if (!settings_.health_check.command().empty()) {
-    v1::HealthCheck& check = *plan.mutable_health_check() = settings_.health_check;
-    AddVariable(*check.mutable_env(), "PATH", kHostPath);
-    AddVariable(*check.mutable_env(), "MUSTER_HOST", settings_.host_name);
-    AddVariable(*check.mutable_env(), "MUSTER_JOB_ID", assignment.job_id());
-    AddVariable(*check.mutable_env(), "MUSTER_GPU_IDS",
-                absl::StrJoin(assignment.host().gpu_ids(), ","));
-    AddVariable(*check.mutable_env(), kMarkVariable, MarkOf(attempt_id));
-  }
-  return plan;
-}
-
-// The record is not synced. Ranks start only after the controller has stored that they may, and
-// from then on it takes a host's lack of the attempt for a failure.
-absl::Status LocalMachine::Launch(const v1::StartRecord& record, const v1::Plan& plan) {
-  const AttemptFolder folder = FolderOf(record.attempt_id());
-  RETURN_IF_ERROR(MakeFolder(folder.path()));
-  RETURN_IF_ERROR(Open(folder.unclaimed_mark(), O_WRONLY | O_CREAT).status());
-  RETURN_IF_ERROR(ReplaceFile(folder.start_record(), record.SerializeAsString(), Sync::kNo));
-  const std::string scope =
-      settings_.in_scopes ? absl::StrCat("muster-job", record.job_id(), "-", RandomHex(4)) : "";
-  ASSIGN_OR_RETURN(Fd process, StartKeeperProcess(settings_.keeper_program, folder, plan, scope));
+void LocalMachine::ReapWhenEnded(Fd process) {
   const auto child = children_.insert(children_.end(), {.process = std::move(process)});
   child->ended = std::make_unique<Event>(loop_, [this, child] {
     ReapProgram(child->process);
     children_.erase(child);
   });
   child->ended->WhenReadable(child->process.get());
-  return absl::OkStatus();
 }
 
 void LocalMachine::Follow(const v1::StartRecord& record) {
   const std::string& id = record.attempt_id();
   shipper_.Add(id, record.job_id(), FolderOf(id),
                [this, id] { loop_.Post([this, id] { attempts_.OnOutputDelivered(id); }); });
+  held_orders_[id];
   Attach(id);
 }
 
 void LocalMachine::Attach(const std::string& attempt_id) {
-  absl::StatusOr<Fd> connection = ConnectToKeeper(FolderOf(attempt_id));
+  InBackground(
+      loop_, [folder = FolderOf(attempt_id)] { return ConnectToKeeper(folder); },
+      std::bind_front(&LocalMachine::OnAttached, this, attempt_id));
+}
+
+void LocalMachine::OnAttached(const std::string& attempt_id, absl::StatusOr<Fd> connection) {
   if (!connection.ok()) {
     LogWarning(connection.status().message(), "; trying again");
     Retry(attempt_id, absl::Seconds(1), [this, attempt_id] { Attach(attempt_id); });
@@ -203,6 +195,8 @@ void LocalMachine::Attach(const std::string& attempt_id) {
             .on_message = [this, attempt_id](
                               const std::string& bytes) { OnKeeperMessage(attempt_id, bytes); },
             .on_closed = [this, attempt_id] { OnKeeperGone(attempt_id); }});
+    const auto held = held_orders_.extract(attempt_id);
+    for (const v1::Order& order : held.mapped()) TellKeeper(order);
   }
 }
 
@@ -239,21 +233,43 @@ void LocalMachine::FetchUpload(const std::string& attempt_id, const v1::Upload& 
 
 void LocalMachine::OnKeeperGone(const std::string& attempt_id) {
   keepers_.erase(attempt_id);
+  held_orders_.erase(attempt_id);
   fetches_.erase(attempt_id);
   shipper_.OnSpoolComplete(attempt_id);
-  attempts_.OnKeeperGone(attempt_id,
-                         ReadMessage<v1::AttemptReport>(FolderOf(attempt_id).final_report()));
+  if (attempts_.IsUnderWay(attempt_id)) {
+    ReadFinalReport(attempt_id);
+  } else {
+    attempts_.OnKeeperGone(attempt_id, std::nullopt);
+  }
+}
+
+void LocalMachine::ReadFinalReport(const std::string& attempt_id) {
+  InBackground(
+      loop_,
+      [path = FolderOf(attempt_id).final_report()] { return ReadMessage<v1::AttemptReport>(path); },
+      [this, attempt_id](const absl::StatusOr<std::optional<v1::AttemptReport>>& saved) {
+        if (IsShortage(saved.status())) {
+          Retry(attempt_id, absl::Seconds(1), [this, attempt_id] { ReadFinalReport(attempt_id); });
+        } else {
+          attempts_.OnKeeperGone(attempt_id, saved);
+        }
+      });
 }
 
 void LocalMachine::SweepRound(const std::string& attempt_id, absl::Duration waited) {
-  const Cgroup cgroup = Cgroup::Find(FolderOf(attempt_id));
-  cgroup.Kill();
-  std::vector<int32_t> marked = KillMarked(MarkOf(attempt_id));
-  if (marked.empty()) marked = cgroup.Processes();
-  if (marked.empty() || waited > kStuckAfter) attempts_.OnSwept(attempt_id, marked);
-  if (marked.empty()) return;
-  const absl::Duration delay = std::clamp(waited, absl::Milliseconds(10), absl::Seconds(5));
-  Retry(attempt_id, delay, [=, this] { SweepRound(attempt_id, waited + delay); });
+  InBackground(
+      loop_,
+      [folder = FolderOf(attempt_id), mark = MarkOf(attempt_id, settings_.host_name)] {
+        return KillLeftovers(folder, mark);
+      },
+      [this, attempt_id, waited](const absl::StatusOr<std::vector<int32_t>>& left) {
+        if (!left.ok()) LogWarning(left.status().message(), "; trying again");
+        if (left.ok() && (left->empty() || waited > kStuckAfter))
+          attempts_.OnSwept(attempt_id, *left);
+        if (left.ok() && left->empty()) return;
+        const absl::Duration delay = std::clamp(waited, absl::Milliseconds(10), absl::Seconds(5));
+        Retry(attempt_id, delay, [=, this] { SweepRound(attempt_id, waited + delay); });
+      });
 }
 
 void LocalMachine::Retry(const std::string& attempt_id, absl::Duration delay,

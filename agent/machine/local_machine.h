@@ -1,4 +1,7 @@
 // The real host behind Attempts: keepers, their folders and their ports.
+//
+// Orders to stop pass through its loop, so nothing that can block runs there. Accounts, files and
+// other processes' environments are all read in the background.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +9,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "agent/attempts/attempts.h"
@@ -13,33 +17,19 @@
 #include "agent/keeper/message_socket.h"
 #include "agent/link/log_shipper.h"
 #include "agent/link/upload_fetch.h"
+#include "agent/machine/machine_settings.h"
 #include "common/os/event_loop.h"
 #include "proto/keeper.pb.h"
 
 namespace muster {
 
-struct MachineSettings {
-  // Holds a folder for each attempt.
-  std::string folder;
-  std::string host_name;
-  std::string keeper_program;
-  bool in_scopes = false;
-  bool allow_root = false;
-  // The user whose jobs run under the agent's own account, or "".
-  std::string owner;
-  uint64_t spool_limit_bytes = 0;
-  std::string temporary_folder;
-  // With no variables.
-  v1::HealthCheck health_check;
-};
-
-// Use it only on its loop.
+// Use it only on its loop. It must not be destroyed.
 class LocalMachine : public Machine {
  public:
-  LocalMachine(EventLoop& loop, MachineSettings settings, const ControllerAccess& access,
+  LocalMachine(EventLoop& loop, const MachineSettings& settings, const ControllerAccess& access,
                LogShipper& shipper, std::function<void(const v1::AgentMessage&)> tell_controller);
 
-  // Takes on what earlier runs of the agent left in the folder.
+  // Takes on what earlier runs of the agent left in the folder. Call it before the loop runs.
   absl::Status Recover();
 
   Attempts& attempts() { return attempts_; }
@@ -59,27 +49,30 @@ class LocalMachine : public Machine {
   };
 
   AttemptFolder FolderOf(const std::string& attempt_id) const;
-  std::string MarkOf(const std::string& attempt_id) const;
-  absl::StatusOr<v1::Account> AccountFor(const std::string& user) const;
-  absl::StatusOr<v1::Plan> PlanFor(const std::string& attempt_id,
-                                   const v1::Assignment& assignment) const;
-  absl::Status Launch(const v1::StartRecord& record, const v1::Plan& plan);
+  void Launch(const v1::StartRecord& record, v1::Plan plan);
+  void OnNotStarted(const std::string& attempt_id, const absl::Status& why);
+  void ReapWhenEnded(Fd process);
   void Follow(const v1::StartRecord& record);
   void Attach(const std::string& attempt_id);
+  void OnAttached(const std::string& attempt_id, absl::StatusOr<Fd> connection);
   void OnKeeperMessage(const std::string& attempt_id, const std::string& bytes);
   void FetchUpload(const std::string& attempt_id, const v1::Upload& upload);
   void OnKeeperGone(const std::string& attempt_id);
+  void ReadFinalReport(const std::string& attempt_id);
   void SweepRound(const std::string& attempt_id, absl::Duration waited);
   void Retry(const std::string& attempt_id, absl::Duration delay, EventLoop::Task task);
 
   EventLoop& loop_;
-  const MachineSettings settings_;
-  const std::string boot_id_;
+  const MachineSettings& settings_;
   const ControllerAccess& access_;
   LogShipper& shipper_;
   const std::function<void(const v1::AgentMessage&)> tell_controller_;
   Attempts attempts_{*this};
   std::map<std::string, std::unique_ptr<MessageSocket>> keepers_;
+  // Attempts whose plan is being made. Nothing of theirs is on the disk yet.
+  std::set<std::string> planning_;
+  // For keepers that are being started or found again.
+  std::map<std::string, std::vector<v1::Order>> held_orders_;
   std::map<std::string, std::unique_ptr<Event>> retries_;
   std::map<std::string, UploadFetch> fetches_;
   std::list<Child> children_;

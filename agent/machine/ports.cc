@@ -23,11 +23,11 @@ constexpr int kTries = 200;
 absl::Status TryBind(uint16_t port) {
   const auto bind_any = [](int family, const auto& address) {
     const Fd probe(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!probe.valid()) return errno == EAFNOSUPPORT;
     // As the frameworks do, so that connections left in TIME_WAIT do not count.
     const int on = 1;
     setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    return !probe.valid() ||
-           bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+    return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   };
   if (bind_any(AF_INET, sockaddr_in{.sin_family = AF_INET, .sin_port = htons(port)}) &&
       bind_any(AF_INET6, sockaddr_in6{.sin6_family = AF_INET6, .sin6_port = htons(port)})) {
@@ -56,7 +56,9 @@ absl::StatusOr<uint16_t> FindFreePort(uint16_t wanted) {
     const auto port = static_cast<uint16_t>(absl::Uniform<uint32_t>(random, kLowestPort, 65536));
     // Some hosts make nearly every port ephemeral; then one of those has to do.
     if (port >= first_ephemeral && port <= last_ephemeral && tries < kTries) continue;
-    if (TryBind(port).ok()) return port;
+    const absl::Status tried = TryBind(port);
+    if (tried.ok()) return port;
+    if (IsShortage(tried)) return tried;
   }
   return absl::ResourceExhaustedError("found no free port for the master; set master_port");
 }

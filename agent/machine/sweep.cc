@@ -4,22 +4,36 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "agent/attempts/mark.h"
+#include "agent/keeper/cgroup.h"
+#include "common/base/status.h"
 #include "common/os/environment.h"
-#include "common/os/files.h"
 #include "common/os/pidfd.h"
 #include "common/os/procfs.h"
 
 namespace muster {
 
-std::vector<int32_t> KillMarked(const std::string& mark) {
+absl::StatusOr<std::vector<int32_t>> KillMarked(const std::string& mark) {
+  ASSIGN_OR_RETURN(const std::vector<pid_t> pids, ListProcesses());
   std::vector<int32_t> marked;
-  for (const pid_t pid : ListProcesses()) {
+  for (const pid_t pid : pids) {
     const Fd process = OpenProcess(pid);
-    Environment env =
-        ParseEnvironment(ReadFile(absl::StrCat("/proc/", pid, "/environ")).value_or(""));
-    if (env[kMarkVariable] == mark && SignalProcess(process, SIGKILL)) marked.push_back(pid);
+    ASSIGN_OR_RETURN(Environment env, EnvironmentOf(pid));
+    if (env[kMarkVariable] != mark) continue;
+    SignalProcess(process, SIGKILL);
+    marked.push_back(pid);
   }
   return marked;
+}
+
+absl::StatusOr<std::vector<int32_t>> KillLeftovers(const AttemptFolder& folder,
+                                                   const std::string& mark) {
+  const absl::StatusOr<Cgroup> cgroup = Cgroup::Find(folder);
+  if (cgroup.ok()) cgroup->Kill();
+  ASSIGN_OR_RETURN(std::vector<int32_t> marked, KillMarked(mark));
+  if (!marked.empty()) return marked;
+  RETURN_IF_ERROR(cgroup.status());
+  return cgroup->Processes();
 }
 
 }  // namespace muster

@@ -5,11 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
+#include "agent/keeper/attempt_folder.h"
+
 namespace muster {
 
-inline constexpr char kMarkVariable[] = "MUSTER_MARK";
+// Both may block, on a process that is stuck in the kernel or on the folder's disk. Both send
+// SIGKILL to what they find, and return it. Repeat them until there is nothing.
 
-// Sends SIGKILL to each process with this mark, and returns them. Repeat until there are none.
-std::vector<int32_t> KillMarked(const std::string& mark);
+absl::StatusOr<std::vector<int32_t>> KillMarked(const std::string& mark);
+// This one also looks in the attempt's cgroup, if it has one.
+absl::StatusOr<std::vector<int32_t>> KillLeftovers(const AttemptFolder& folder,
+                                                   const std::string& mark);
 
 }  // namespace muster

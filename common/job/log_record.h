@@ -27,6 +27,9 @@
 
 namespace muster {
 
+// The line that ends a log which may have been cut short.
+inline constexpr char kEndMayBeMissing[] = "[muster: the end of this output may be missing]";
+
 inline constexpr size_t kRecordHeaderSize = 36;
 inline constexpr size_t kRecordTrailerSize = 4;
 inline constexpr size_t kMaxRecordData = size_t{64} << 10;

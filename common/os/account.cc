@@ -16,11 +16,11 @@
 namespace muster {
 namespace {
 
-constexpr size_t kEntryBytes = 16384;
+constexpr size_t kEntryBytes = size_t{64} << 10;
 
 v1::Account NamelessSelf() {
   v1::Account account;
-  account.set_name(CurrentUserName());
+  account.set_name(absl::StrCat(geteuid()));
   account.set_uid(geteuid());
   account.set_gid(getegid());
   const char* home = std::getenv("HOME");
@@ -29,20 +29,34 @@ v1::Account NamelessSelf() {
   return account;
 }
 
+absl::Status DirectoryError(int number, absl::string_view whose) {
+  return absl::UnavailableError(
+      absl::StrCat(absl::ErrnoToStatus(number, absl::StrCat("cannot look up ", whose)).message(),
+                   "; check that the directory service, such as LDAP or SSSD, answers and has it"));
+}
+
 }  // namespace
 
-std::string CurrentUserName() {
+absl::StatusOr<std::string> CurrentUserName() {
   std::vector<char> buffer(kEntryBytes);
   passwd entry{};
   passwd* found = nullptr;
-  getpwuid_r(geteuid(), &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? entry.pw_name : absl::StrCat(geteuid());
+  const int error = getpwuid_r(geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  if (found != nullptr) return entry.pw_name;
+  // A container may have no /etc/passwd at all.
+  if (error == 0 || error == ENOENT) return absl::StrCat(geteuid());
+  return DirectoryError(error, "this process's own account");
+}
+
+absl::StatusOr<v1::Account> LookUpOwnAccount() {
+  ASSIGN_OR_RETURN(const std::string name, CurrentUserName());
+  return LookUpAccount(name);
 }
 
 std::string HomeFolder() {
   const char* home = std::getenv("HOME");
   if (home != nullptr && *home != '\0') return home;
-  return LookUpAccount(CurrentUserName()).value_or(v1::Account()).home();
+  return LookUpOwnAccount().value_or(v1::Account()).home();
 }
 
 std::string ExpandHome(const std::string& path, const std::string& home) {
@@ -63,9 +77,10 @@ absl::StatusOr<v1::Account> LookUpAccount(const std::string& name) {
   std::vector<char> buffer(kEntryBytes);
   passwd entry{};
   passwd* found = nullptr;
-  getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  const int error = getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr) {
     if (name == absl::StrCat(geteuid())) return NamelessSelf();
+    if (error != 0) return DirectoryError(error, "the account " + Quoted(name));
     return absl::NotFoundError(absl::StrCat("there is no account named ", Quoted(name)));
   }
   v1::Account account;

@@ -61,7 +61,8 @@ absl::StatusOr<Fd> ClaimStateFolder(const std::string& path, absl::string_view f
   RETURN_IF_ERROR(lock.status());
 
   const std::string format_file = path + "/format";
-  if (!PathExists(format_file)) {
+  ASSIGN_OR_RETURN(const bool has_format, IsThere(format_file));
+  if (!has_format) {
     RETURN_IF_ERROR(ReplaceFile(format_file, absl::StrCat(format, "\n"), Sync::kYes));
     RETURN_IF_ERROR(SyncPath(ParentFolder(path)));
   }

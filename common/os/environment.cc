@@ -8,6 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
+#include "common/os/fd.h"
+#include "common/os/files.h"
+
 namespace muster {
 namespace {
 
@@ -23,6 +26,12 @@ Environment CurrentEnvironment() {
   Environment env;
   for (char* const* entry = environ; *entry != nullptr; ++entry) AddEntry(*entry, env);
   return env;
+}
+
+absl::StatusOr<Environment> EnvironmentOf(pid_t pid) {
+  const absl::StatusOr<std::string> entries = ReadFile(absl::StrCat("/proc/", pid, "/environ"));
+  if (IsShortage(entries.status())) return entries.status();
+  return ParseEnvironment(entries.value_or(""));
 }
 
 Environment ParseEnvironment(absl::string_view entries) {

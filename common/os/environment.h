@@ -1,9 +1,12 @@
 // Sets of environment variables.
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
@@ -16,6 +19,9 @@ using Environment = std::map<std::string, std::string>;
 using Variables = google::protobuf::RepeatedPtrField<v1::Variable>;
 
 Environment CurrentEnvironment();
+
+// What that process started with. It is empty if the process has ended or is closed to this user.
+absl::StatusOr<Environment> EnvironmentOf(pid_t pid);
 
 // Reads NAME=VALUE entries that each end in a zero byte.
 Environment ParseEnvironment(absl::string_view entries);

@@ -1,6 +1,7 @@
 #include "common/os/fd.h"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -94,6 +95,17 @@ rlimit RaiseDescriptorLimit() {
   const rlimit raised{.rlim_cur = before.rlim_max, .rlim_max = before.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
   return before;
+}
+
+uint64_t DescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+bool UsesFewerDescriptorsThan(uint64_t count) {
+  const Fd lowest_free(eventfd(0, EFD_CLOEXEC));
+  return lowest_free.valid() && std::cmp_less(lowest_free.get(), count);
 }
 
 }  // namespace muster

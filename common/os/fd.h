@@ -48,7 +48,17 @@ absl::StatusOr<std::string> ReadAll(int fd, size_t limit);
 absl::StatusOr<std::string> ReadAt(int fd, uint64_t offset, size_t size);
 absl::StatusOr<uint64_t> FileSize(int fd);
 
+// Whether a call failed because this process or the machine is out of descriptors or memory, so
+// that it may work later.
+inline bool IsShortage(const absl::Status& status) { return absl::IsResourceExhausted(status); }
+
 // Lets this process open as many as it may, and returns the limit that it had.
 rlimit RaiseDescriptorLimit();
+
+// How many descriptors this process may have.
+uint64_t DescriptorLimit();
+// Whether it uses fewer than that many. The kernel gives out the lowest number that is free, so
+// this is told by opening one, and a few that are above a gap may go uncounted.
+bool UsesFewerDescriptorsThan(uint64_t count);
 
 }  // namespace muster

@@ -60,6 +60,11 @@ absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path) {
   return names;
 }
 
+absl::StatusOr<std::vector<std::string>> ListFolderIfThere(const std::string& path) {
+  absl::StatusOr<std::vector<std::string>> names = ListFolder(path);
+  return names.ok() || IsThere(path).value_or(true) ? names : std::vector<std::string>();
+}
+
 absl::Status RemoveTree(const std::string& path) {
   std::error_code error;
   fs::remove_all(path, error);
@@ -67,6 +72,12 @@ absl::Status RemoveTree(const std::string& path) {
 }
 
 bool PathExists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+absl::StatusOr<bool> IsThere(const std::string& path) {
+  if (PathExists(path)) return true;
+  if (errno == ENOENT || errno == ENOTDIR) return false;
+  return ErrnoError("cannot look for ", path);
+}
 
 std::string ParentFolder(const std::string& path) {
   return fs::path(AbsolutePath(path)).parent_path();

@@ -26,10 +26,16 @@ absl::Status MakeFolder(const std::string& path);
 // The names in a folder, sorted.
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
 
+// The same, but a folder that does not exist has no names.
+absl::StatusOr<std::vector<std::string>> ListFolderIfThere(const std::string& path);
+
 // Removes a file, or a folder and all in it. It need not exist.
 absl::Status RemoveTree(const std::string& path);
 
+// False too if the path cannot be looked at. Use IsThere where that must not pass for absence.
 bool PathExists(const std::string& path);
+absl::StatusOr<bool> IsThere(const std::string& path);
+
 std::string ParentFolder(const std::string& path);
 
 // Resolves `path` from `base`, itself resolved from the current folder. Links are not followed.

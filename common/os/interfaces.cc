@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 
+#include "common/base/status.h"
 #include "common/os/fd.h"
 
 namespace muster {
@@ -22,9 +23,9 @@ std::string AddressText(const sockaddr* address) {
 
 }  // namespace
 
-std::vector<Interface> ListInterfaces() {
+absl::StatusOr<std::vector<Interface>> ListInterfaces() {
   ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return {};
+  if (getifaddrs(&all) != 0) return ErrnoError("cannot list the network interfaces");
   std::vector<Interface> interfaces;
   for (const ifaddrs* entry = all; entry != nullptr; entry = entry->ifa_next) {
     const sockaddr* address = entry->ifa_addr;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 namespace muster {
 
 // One for each address.
@@ -12,7 +14,7 @@ struct Interface {
   std::string address;
 };
 
-std::vector<Interface> ListInterfaces();
+absl::StatusOr<std::vector<Interface>> ListInterfaces();
 
 // The address that this machine would use to reach that one, or "". Nothing is sent.
 std::string SourceAddressFor(const std::string& peer);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/os/files.h"
 
@@ -46,14 +47,18 @@ ProcessStat ReadProcessStat(pid_t pid) {
   return whole ? stat : ProcessStat();
 }
 
-std::vector<pid_t> ListProcesses() {
-  return NumbersAmong(ListFolder("/proc").value_or(std::vector<std::string>()));
+absl::StatusOr<std::vector<pid_t>> ListProcesses() {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder("/proc"));
+  return NumbersAmong(names);
 }
 
-std::vector<pid_t> ReadProcessList(const std::string& path) {
-  return NumbersAmong(SplitList(ReadFile(path).value_or("")));
+absl::StatusOr<std::vector<pid_t>> ReadProcessList(const std::string& path) {
+  const absl::StatusOr<std::string> list = ReadFile(path);
+  if (absl::IsNotFound(list.status())) return std::vector<pid_t>();
+  RETURN_IF_ERROR(list.status());
+  return NumbersAmong(SplitList(*list));
 }
 
-std::string BootId() { return ReadFile("/proc/sys/kernel/random/boot_id").value_or(""); }
+absl::StatusOr<std::string> BootId() { return ReadFile("/proc/sys/kernel/random/boot_id"); }
 
 }  // namespace muster

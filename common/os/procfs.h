@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
 namespace muster {
@@ -27,12 +28,13 @@ struct ProcessStat {
 
 ProcessStat ReadProcessStat(pid_t pid);
 
-std::vector<pid_t> ListProcesses();
+absl::StatusOr<std::vector<pid_t>> ListProcesses();
 
-// Those that a file lists between white space, as `children` and `cgroup.procs` do.
-std::vector<pid_t> ReadProcessList(const std::string& path);
+// Those that a file lists between white space, as `children` and `cgroup.procs` do. A file
+// that has gone, with its process or cgroup, lists none.
+absl::StatusOr<std::vector<pid_t>> ReadProcessList(const std::string& path);
 
 // Differs each time the kernel starts.
-std::string BootId();
+absl::StatusOr<std::string> BootId();
 
 }  // namespace muster

@@ -86,8 +86,11 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
     return absl::DeadlineExceededError(
         absl::StrCat(argv[0], " did not end within ", ShortDuration(limit)));
   }
-  ASSIGN_OR_RETURN(result.output, ReadAt(output.get(), 0, FileSize(output.get()).value_or(0)));
-  ASSIGN_OR_RETURN(result.errors, ReadAt(errors.get(), 0, FileSize(errors.get()).value_or(0)));
+  for (const auto& [file, text] :
+       {std::pair(&output, &result.output), std::pair(&errors, &result.errors)}) {
+    ASSIGN_OR_RETURN(const uint64_t size, FileSize(file->get()));
+    ASSIGN_OR_RETURN(*text, ReadAt(file->get(), 0, size));
+  }
   return result;
 }
 

@@ -37,7 +37,7 @@ class OutgoingCall : public QueuedCall {
     OnReadsEnded();
   }
 
-  std::string PeerAddress() const override { return AddressOfPeer(context_.peer()); }
+  std::string PeerAddress() const override { return EndpointOfPeer(context_.peer()).host; }
 
  private:
   void StartRead(grpc::ByteBuffer& buffer, void* tag) override { stream_->Read(&buffer, tag); }

@@ -46,11 +46,12 @@ absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
-std::string AddressOfPeer(const std::string& peer) {
+Endpoint EndpointOfPeer(const std::string& peer) {
   const std::string text =
       absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
-  const absl::StatusOr<Endpoint> endpoint = ParseEndpoint(text, 0);
-  return endpoint.ok() ? std::string(absl::StripPrefix(endpoint->host, "::ffff:")) : "";
+  Endpoint endpoint = ParseEndpoint(text, 0).value_or(Endpoint());
+  endpoint.host = std::string(absl::StripPrefix(endpoint.host, "::ffff:"));
+  return endpoint;
 }
 
 void QueuedCall::Read(std::shared_ptr<google::protobuf::MessageLite> into,

@@ -10,6 +10,7 @@
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/support/byte_buffer.h"
 
+#include "common/base/address.h"
 #include "common/os/event_loop.h"
 #include "common/rpc/stream.h"
 
@@ -38,8 +39,8 @@ grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message);
 bool Deserialize(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message);
 absl::Status FromGrpc(const grpc::Status& status);
 
-// The address in a name such as "ipv4:10.0.0.1:5000".
-std::string AddressOfPeer(const std::string& peer);
+// The address and port in a name such as "ipv4:10.0.0.1:5000".
+Endpoint EndpointOfPeer(const std::string& peer);
 
 // A Call's queue and callbacks, over the operations that differ between the two ends.
 class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> {

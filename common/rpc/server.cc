@@ -9,6 +9,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/rpc/grpc_support.h"
+#include "common/rpc/listener.h"
 
 namespace muster::rpc {
 namespace {
@@ -23,13 +24,18 @@ struct Server::Grpc {
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
+  ConnectionTable connections;
+  Listener listener{connections};
 };
 
 class Server::IncomingCall : public QueuedCall {
  public:
+  explicit IncomingCall(ConnectionTable& connections) : connections_(connections) {}
+
   // Waits for the next call.
   static void Expect(Server& server) {
-    auto call = std::make_shared<IncomingCall>();
+    auto call = std::make_shared<IncomingCall>(server.grpc_->connections);
     call->context_.AsyncNotifyWhenDone(NewTag([call](bool) { call->OnDone(); }));
     grpc::ServerCompletionQueue* queue = server.grpc_->queue.get();
     server.grpc_->service.RequestCall(&call->context_, &call->stream_, queue, queue,
@@ -46,7 +52,11 @@ class Server::IncomingCall : public QueuedCall {
     AfterWrites([this, status] { SendStatus(status); });
   }
 
-  std::string PeerAddress() const override { return AddressOfPeer(context_.peer()); }
+  std::string PeerAddress() const override { return EndpointOfPeer(context_.peer()).host; }
+
+  void Identify(const std::string& name, bool is_host) override {
+    connections_.Identify(EndpointOfPeer(context_.peer()), name, is_host);
+  }
 
  private:
   void StartRead(grpc::ByteBuffer& buffer, void* tag) override { stream_.Read(&buffer, tag); }
@@ -88,6 +98,7 @@ class Server::IncomingCall : public QueuedCall {
     home_->Post([this, self = shared_from_this()] { Close(absl::OkStatus()); });
   }
 
+  ConnectionTable& connections_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   EventLoop* home_ = nullptr;
@@ -106,10 +117,10 @@ absl::StatusOr<uint16_t> Server::Start(const Endpoint& endpoint, const ServerIde
   tls.pem_key_cert_pairs.push_back(
       {.private_key = identity.key_pem, .cert_chain = identity.certificate_pem});
   grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(endpoint.ToString(), grpc::SslServerCredentials(tls), &port);
-  // With it, a second controller could silently take half of the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  ASSIGN_OR_RETURN(const uint16_t port, grpc_->listener.Bind(endpoint));
+  grpc_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      grpc::SslServerCredentials(tls));
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 120'000);
@@ -118,12 +129,14 @@ absl::StatusOr<uint16_t> Server::Start(const Endpoint& endpoint, const ServerIde
   builder.RegisterAsyncGenericService(&grpc_->service);
   grpc_->queue = builder.AddCompletionQueue();
   grpc_->server = builder.BuildAndStart();
-  if (grpc_->server == nullptr || port == 0) {
-    return Refused("cannot listen on ", endpoint.ToString(),
-                   "; check that the address is this host's and that the port is free");
-  }
+  if (grpc_->server == nullptr) return absl::InternalError("gRPC cannot start its server");
   IncomingCall::Expect(*this);
   PumpInBackground(*grpc_->queue);
+  grpc_->listener.Start([this](int listening, int connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
+        .listener_fd = listening, .fd = connection};
+    grpc_->acceptor->HandleNewConnection(&parameters);
+  });
   return port;
 }
 

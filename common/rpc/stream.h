@@ -31,6 +31,8 @@ class Call {
 
   // The other end's IP address.
   virtual std::string PeerAddress() const = 0;
+  // Tells a server whose call it is, which decides who gives way when connections run short.
+  virtual void Identify(const std::string& /*name*/, bool /*is_host*/) {}
 };
 
 // A Call with its message types. Copies share the call.
@@ -54,6 +56,7 @@ class Stream {
     call_->OnClosed(std::move(then));
   }
   std::string PeerAddress() const { return call_->PeerAddress(); }
+  void Identify(const std::string& name, bool is_host) const { call_->Identify(name, is_host); }
 
   // For ending the call from afar, without keeping it alive.
   std::weak_ptr<Call> Weak() const { return call_; }

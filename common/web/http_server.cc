@@ -11,11 +11,13 @@
 #include "openssl/ssl.h"
 
 #include "common/base/status.h"
+#include "common/os/fd.h"
 #include "event2/buffer.h"
 #include "event2/bufferevent.h"
 #include "event2/bufferevent_ssl.h"
 #include "event2/event.h"
 #include "event2/http.h"
+#include "event2/listener.h"
 
 namespace muster {
 namespace {
@@ -52,13 +54,21 @@ HttpReply ToHttp(const absl::Status& error) {
 }
 
 HttpServer::HttpServer(EventLoop& loop, Handler handler)
-    : handler_(std::move(handler)), http_(evhttp_new(loop.base())) {
+    : handler_(std::move(handler)),
+      http_(evhttp_new(loop.base())),
+      next_try_(loop, [this] { AcceptIfThereIsRoom(); }) {
   // libevent would write of a client's faults on standard error.
   event_set_log_callback([](int, const char*) {});
   evhttp_set_allowed_methods(http_, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
   evhttp_set_max_headers_size(http_, kMostRequestBytes);
   evhttp_set_max_body_size(http_, kMostRequestBytes);
   evhttp_set_timeout(http_, kIdleSeconds);
+  evhttp_set_bevcb(
+      http_,
+      [](event_base* base, void* self) {
+        return static_cast<HttpServer*>(self)->OnConnection(base);
+      },
+      this);
   evhttp_set_gencb(
       http_,
       [](evhttp_request* request, void* self) {
@@ -78,11 +88,7 @@ absl::Status HttpServer::UseTls(const HttpsFiles& files) {
     return Invalid("cannot use ", files.certificate, " and ", files.key,
                    "; they must be a certificate and its key, in PEM, that this user can read");
   }
-  const auto accept = [](event_base* base, void* stored) {
-    return bufferevent_openssl_socket_new(base, -1, SSL_new(static_cast<SSL_CTX*>(stored)),
-                                          BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
-  };
-  evhttp_set_bevcb(http_, accept, context);
+  tls_ = context;
   return absl::OkStatus();
 }
 
@@ -93,6 +99,7 @@ absl::StatusOr<uint16_t> HttpServer::Listen(const Endpoint& endpoint) {
     return Refused("cannot listen on ", endpoint.ToString(),
                    "; check that the address is this host's and that the port is free");
   }
+  listener_ = evhttp_bound_socket_get_listener(bound);
   const int listener = evhttp_bound_socket_get_fd(bound);
   const int on = 1;
   setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -101,6 +108,24 @@ absl::StatusOr<uint16_t> HttpServer::Listen(const Endpoint& endpoint) {
   socklen_t size = sizeof address;
   getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin6_port);
+}
+
+// Given null, libevent makes a plain one.
+bufferevent* HttpServer::OnConnection(event_base* base) {
+  AcceptIfThereIsRoom();
+  if (tls_ == nullptr) return nullptr;
+  return bufferevent_openssl_socket_new(base, -1, SSL_new(tls_), BUFFEREVENT_SSL_ACCEPTING,
+                                        BEV_OPT_CLOSE_ON_FREE);
+}
+
+// Anyone can connect without a key, so a quarter of the descriptors is left to agents and ctl.
+void HttpServer::AcceptIfThereIsRoom() {
+  if (UsesFewerDescriptorsThan(DescriptorLimit() / 4 * 3)) {
+    evconnlistener_enable(listener_);
+  } else {
+    evconnlistener_disable(listener_);
+    next_try_.After(absl::Milliseconds(100));
+  }
 }
 
 // libevent keeps a request until it is answered, even if its connection closes.

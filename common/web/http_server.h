@@ -9,8 +9,11 @@
 #include "common/base/address.h"
 #include "common/os/event_loop.h"
 
+struct bufferevent;
+struct evconnlistener;
 struct evhttp;
 struct evhttp_request;
+struct ssl_ctx_st;
 
 namespace muster {
 
@@ -49,10 +52,15 @@ class HttpServer {
   absl::StatusOr<uint16_t> Listen(const Endpoint& endpoint);
 
  private:
+  bufferevent* OnConnection(event_base* base);
+  void AcceptIfThereIsRoom();
   void OnRequest(evhttp_request* request) const;
 
   const Handler handler_;
   evhttp* const http_;
+  evconnlistener* listener_ = nullptr;
+  ssl_ctx_st* tls_ = nullptr;
+  Event next_try_;
 };
 
 }  // namespace muster

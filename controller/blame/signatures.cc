@@ -17,6 +17,7 @@ constexpr char kGpuMemory[] = "ran out of GPU memory";
 constexpr char kShrinkBatch[] = "Shrink the batch, or look for other processes on that GPU.";
 constexpr char kSharedMemory[] = "ran out of shared memory";
 constexpr char kEnlargeShm[] = "Enlarge /dev/shm, or use fewer data-loader workers.";
+constexpr char kEccError[] = "hit an uncorrectable error in GPU memory";
 constexpr char kBrokenGpu[] = "Have the GPU reset or replaced; the job can run on other hosts.";
 constexpr char kNcclCuda[] = "hit a CUDA error inside NCCL";
 constexpr char kCompareVersions[] =
@@ -32,10 +33,11 @@ constexpr char kSetHangTimeout[] =
 // The order matters. A watchdog's line can wrap a CUDA error, and an error of shared memory holds
 // the words for a full disk.
 constexpr auto kSignatures = std::to_array<Signature>({
-    {"uncorrectable ecc", kCause, Cause::HARDWARE, "hit an uncorrectable error in GPU memory",
-     kBrokenGpu},
-    {"uncorrectable nvlink", kCause, Cause::HARDWARE, "hit an uncorrectable NVLink error",
-     kBrokenGpu},
+    {"uncorrectable ecc error encountered", kCause, Cause::HARDWARE, kEccError, kBrokenGpu},
+    {"cudaerroreccuncorrectable", kCause, Cause::HARDWARE, kEccError, kBrokenGpu},
+    {"cuda_error_ecc_uncorrectable", kCause, Cause::HARDWARE, kEccError, kBrokenGpu},
+    {"uncorrectable nvlink error detected", kCause, Cause::HARDWARE,
+     "hit an uncorrectable NVLink error", kBrokenGpu},
     {"cuda out of memory", kCause, Cause::OUT_OF_MEMORY, kGpuMemory, kShrinkBatch},
     {"cuda error: out of memory", kCause, Cause::OUT_OF_MEMORY, kGpuMemory, kShrinkBatch},
     {"cuda failure*'out of memory'", kCause, Cause::OUT_OF_MEMORY, kGpuMemory, kShrinkBatch},
@@ -129,8 +131,11 @@ constexpr auto kPreparationAdvice = std::to_array<std::pair<const char*, const c
 
 constexpr char kDebugKernel[] = "Run it again; if it repeats, use compute-sanitizer on the code.";
 constexpr char kResetGpu[] = "Have the GPU reset; the job can run on other hosts.";
+constexpr char kRestartHost[] = "Have the host restarted; the job can run on others.";
 
-// The actions are those of NVIDIA's catalogue of Xids.
+// Every Xid for which NVIDIA's catalogue (release 610) always asks for a reset or a restart is here
+// with `needs_reset`. Xids 144 to 149, 154 and 159 need one only in some cases, which NVML's event
+// does not tell apart, so they are left out.
 constexpr auto kXids = std::to_array<Xid>({
     {13, Cause::GPU_ERROR, "an exception in a GPU kernel", kDebugKernel},
     {31, Cause::GPU_ERROR, "a page fault on the GPU", kDebugKernel},
@@ -141,16 +146,22 @@ constexpr auto kXids = std::to_array<Xid>({
     {64, Cause::HARDWARE, "it failed to remap bad memory", kResetGpu, true},
     {74, Cause::HARDWARE, "an NVLink error", kResetGpu, false,
      "The GPU at the link's other end may be at fault."},
-    {79, Cause::HARDWARE, "it fell off the bus",
-     "Have the host restarted; the job can run on others.", true},
+    {79, Cause::HARDWARE, "it fell off the bus", kRestartHost, true},
     {94, Cause::HARDWARE, "a contained error in its memory",
      "Run the job again; the GPU needs no reset."},
     {95, Cause::HARDWARE, "an uncontained error in its memory", kResetGpu, true},
     {109, Cause::HARDWARE, "a context switch timed out", kResetGpu, true},
+    {110, Cause::HARDWARE, "a security fault", kResetGpu, true},
     {119, Cause::HARDWARE, "its firmware timed out", kResetGpu, true},
     {120, Cause::HARDWARE, "its firmware failed", kResetGpu, true},
+    {136, Cause::HARDWARE, "an NVLink failed to train", kResetGpu, true},
     {140, Cause::HARDWARE, "an unrecovered error in its memory", kResetGpu, true},
     {143, Cause::HARDWARE, "it failed to start", kResetGpu, true},
+    {150, Cause::HARDWARE, "the engine that manages its NVLinks failed", kResetGpu, true},
+    {151, Cause::HARDWARE, "it failed to rotate its encryption keys", kRestartHost, true},
+    {155, Cause::HARDWARE, "software took an NVLink down", kResetGpu, true},
+    {156, Cause::HARDWARE, "it has retired a faulty part", kResetGpu, true},
+    {158, Cause::HARDWARE, "a fatal timeout", kResetGpu, true},
 });
 
 }  // namespace

@@ -36,7 +36,9 @@ Cluster::Cluster(Settings settings, StoredState stored, absl::Time now)
       stored_last_job_id_(stored.last_job_id) {
   for (const v1::HostRecord& record : stored.hosts) {
     hosts_[record.name()] = Host::FromRecord(record);
+    if (record.drain_held_back()) held_back_drains_.push_back(record.name());
   }
+  ApplyDrainCap();
   for (StoredState::Request& request : stored.requests) Remember(std::move(request));
   for (v1::JobRecord& record : stored.active_jobs) {
     const uint64_t id = record.id();
@@ -75,20 +77,22 @@ absl::StatusOr<uint64_t> Cluster::Submit(const std::string& user, const std::str
 absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& user,
                                                              v1::JobSpec spec) const {
   RETURN_IF_ERROR(CheckFits(spec, user, hosts_));
-  std::vector<v1::JobHost> placed = Placer(hosts_, ports_).Place(spec, user);
+  v1::JobRecord job;
+  job.set_user(user);
+  *job.mutable_submit_time() = ToProto(last_tick_);
+  *job.mutable_spec() = std::move(spec);
+  std::vector<v1::JobHost> placed = Placer(hosts_, ports_).Place(job, last_tick_);
   for (const bool revive : {false, true}) {
     if (!placed.empty()) break;
     Hosts idle;
     for (const auto& [name, host] : hosts_) {
       idle[name] = {.name = name, .info = host.info, .connected = revive || host.connected};
+      idle[name].info.clear_device_trouble();
     }
-    placed = Placer(idle, PortLeases()).Place(spec, user);
+    placed = Placer(idle, PortLeases()).Place(job, last_tick_);
   }
-  v1::JobRecord job;
-  job.set_user(user);
-  *job.add_attempts() = LayOut(spec, std::move(placed), hosts_);
-  job.mutable_attempts(0)->set_master_port(spec.master_port());
-  *job.mutable_spec() = std::move(spec);
+  *job.add_attempts() = LayOut(job.spec(), std::move(placed), hosts_);
+  job.mutable_attempts(0)->set_master_port(job.spec().master_port());
   std::vector<v1::Assignment> assignments;
   assignments.reserve(job.attempts(0).shares_size());
   for (int i = 0; i < job.attempts(0).shares_size(); ++i) {
@@ -129,6 +133,10 @@ void Cluster::OnTime(absl::Time now) {
     job_deadlines_.PostponeTo(now + heartbeat_interval());
   }
   host_deadlines_.PostponeTo(no_loss_before_);
+  if (now >= placer_.valid_until()) {
+    placer_.Reset();
+    reconsider_ = true;
+  }
   while (const std::optional<std::string> name = host_deadlines_.TakeDue(now)) {
     DeclareLost(hosts_.at(*name), now);
   }
@@ -140,11 +148,15 @@ void Cluster::OnTime(absl::Time now) {
 }
 
 absl::Time Cluster::NextDeadline() const {
-  return std::min(
-      {host_deadlines_.Next(), job_deadlines_.Next(), last_tick_ + heartbeat_interval()});
+  return std::min({host_deadlines_.Next(), job_deadlines_.Next(), placer_.valid_until(),
+                   last_tick_ + heartbeat_interval()});
 }
 
 Effects Cluster::TakeEffects(absl::Time now) {
+  for (const std::string& name : changed_hosts_) {
+    if (const auto host = hosts_.find(name); host != hosts_.end())
+      host->second.NoteAvailability(now);
+  }
   Schedule(now);
   Effects effects{.orders = std::exchange(orders_, {})};
   for (const uint64_t id : std::exchange(changed_jobs_, {})) {
@@ -196,7 +208,7 @@ v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::T
                                 Placer::Explanations& known) const {
   v1::JobStatus status = DescribeJob(job, detail, now);
   if (job.state() == v1::JobStatus::QUEUED) {
-    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job, known)
+    status.set_waiting_for(trouble_.empty() ? placer_.Explain(job, now, known)
                                             : "the controller's disk: " + trouble_);
   }
   return status;
@@ -246,14 +258,14 @@ void Cluster::Schedule(absl::Time now) {
       Job& job = jobs_.at(*next++);
       const v1::JobRecord& record = job.record();
       Start(job,
-            record.spec().has_notice() ? PlaceNotice(record, hosts_) : placer_.PlaceAgain(record),
+            record.spec().has_notice() ? PlaceNotice(record, hosts_) : placer_.Place(record, now),
             now);
     }
   }
   for (auto next = queue_.upper_bound(offered_through_); next != queue_.end();) {
     offered_through_ = *next;
     Job& job = jobs_.at(*next++);
-    Start(job, placer_.Place(job.record().spec(), job.record().user()), now);
+    Start(job, placer_.Place(job.record(), now), now);
   }
 }
 
@@ -298,23 +310,6 @@ void Cluster::ReleaseLeases(const Job& job) {
   }
 }
 
-void Cluster::DrainAtFault(const Job& job) {
-  const std::string by = absl::StrCat("after job ", job.record().id(), " of ", job.record().user());
-  const v1::Cause& cause = job.attempt().cause();
-  for (const v1::Share& share : job.attempt().shares()) {
-    const std::string& name = share.host().name();
-    if (!hosts_.contains(name) || !hosts_.at(name).drain_reason.empty()) continue;
-    if (const v1::Fault& fault = share.report().fault(); fault.kind() == v1::Fault::UNHEALTHY) {
-      const std::string said = JudgeFault(fault, name).cause.last_output();
-      Drain(name, absl::StrCat("because ", Printable(fault.message()), said.empty() ? "" : ": ",
-                               said.substr(said.rfind('\n') + 1)));
-    } else if (cause.kind() == v1::Cause::HARDWARE && !cause.suspect() && cause.host() == name &&
-               !share.host().gpu_ids().empty()) {
-      Drain(name, absl::StrCat(by, ": ", cause.message()));
-    }
-  }
-}
-
 void Cluster::Settle(Job& job, absl::Time now) {
   const v1::JobRecord& record = job.record();
   job_deadlines_.Set(record.id(), job.NextDeadline());
@@ -325,7 +320,7 @@ void Cluster::Settle(Job& job, absl::Time now) {
   urgent_.erase(record.id());
   if (news.attempt_ended) {
     ReleaseLeases(job);
-    DrainAtFault(job);
+    NoteFailedHealthChecks(job);
   }
   if (job.placed()) return;
   reconsider_ = true;

@@ -18,6 +18,7 @@
 
 #include "common/base/random.h"
 #include "controller/cluster/deadlines.h"
+#include "controller/cluster/drain_cap.h"
 #include "controller/cluster/effects.h"
 #include "controller/cluster/host.h"
 #include "controller/cluster/job.h"
@@ -55,6 +56,7 @@ class Cluster {
   struct Settings {
     absl::Duration host_timeout = absl::Seconds(10);
     absl::Duration hang_warning = absl::Minutes(10);
+    DrainCap drain_cap;
     std::function<std::string()> new_attempt_id = [] { return RandomHex(12); };
   };
 
@@ -70,7 +72,7 @@ class Cluster {
   // Returns the job's hosts that are out of touch, and so miss the signal.
   absl::StatusOr<std::vector<std::string>> Signal(uint64_t job_id, int signal);
   absl::Status RemoveHost(const std::string& name, absl::Time now);
-  // An empty reason undrains it.
+  // An empty reason undrains it, and dismisses its defects too.
   void Drain(const std::string& name, std::string reason);
   // Stops what hosts run under this id with no record here, and returns those hosts.
   std::vector<std::string> StopStrays(uint64_t job_id, absl::Duration grace,
@@ -126,10 +128,18 @@ class Cluster {
   void Start(Job& job, std::vector<v1::JobHost> placed, absl::Time now);
   void TakeLeases(const Job& job);
   void ReleaseLeases(const Job& job);
-  void DrainAtFault(const Job& job);
   // Follows every event that reaches a job.
   void Settle(Job& job, absl::Time now);
 
+  // Follows every change to a host that is stored, or that bears on which jobs can start.
+  void OnHostChanged(const Host& host);
+  void UpdateInfo(Host& host, v1::HostInfo info);
+  void NoteFailedHealthChecks(const Job& job);
+  void AddDefect(Host& host, v1::Defect defect);
+  void ClearDefect(Host& host, v1::Defect::Kind kind);
+  void ApplyDrainCap();
+
+  void OnForeignGpuUse(const Host& host, const v1::ForeignGpuUse& use, absl::Time now);
   void OnGpuEvent(Host& host, const v1::GpuEvent& event, absl::Time now);
   void OnInspection(const Host& host, const v1::Inspection& inspection, absl::Time now);
   void OnReport(Host& host, const v1::AttemptReport& report, absl::Time now);
@@ -156,6 +166,9 @@ class Cluster {
 
   // Stray attempts in which something has failed, for their hosts that have yet to connect.
   std::set<std::string> failed_strays_;
+
+  // The hosts whose defects have not drained them, in the order in which they will.
+  std::deque<std::string> held_back_drains_;
 
   std::string trouble_;
   std::set<uint64_t> queue_;

@@ -26,14 +26,13 @@ absl::Status Cluster::RemoveHost(const std::string& name, absl::Time now) {
   DeclareLost(host->second, now);
   host_deadlines_.Set(name, absl::InfiniteFuture());
   hosts_.erase(host);
+  std::erase(held_back_drains_, name);
+  ApplyDrainCap();
   return absl::OkStatus();
 }
 
-void Cluster::Drain(const std::string& name, std::string reason) {
-  const auto host = hosts_.find(name);
-  if (host == hosts_.end()) return;
-  host->second.drain_reason = std::move(reason);
-  changed_hosts_.insert(name);
+void Cluster::OnHostChanged(const Host& host) {
+  changed_hosts_.insert(host.name);
   reconsider_ = true;
 }
 
@@ -73,11 +72,13 @@ bool Cluster::NoteRefusal(const std::string& name, const std::string& why) {
 
 void Cluster::OnHello(const std::string& name, const v1::Hello& hello, absl::Time now) {
   Host& host = hosts_[name];
-  if (host.lost || host.info.SerializeAsString() != hello.info().SerializeAsString()) {
-    changed_hosts_.insert(name);
-  }
   host.name = name;
-  host.info = hello.info();
+  UpdateInfo(host, hello.info());
+  // A cap that is a percentage grows with the cluster.
+  ApplyDrainCap();
+  if (host.lost || host.unavailable_since || !hello.condition().trouble().empty()) {
+    OnHostChanged(host);
+  }
   host.connected = true;
   host.busy_gpus = {hello.busy().ids().begin(), hello.busy().ids().end()};
   host.trouble = Printable(hello.condition().trouble());
@@ -125,8 +126,10 @@ void Cluster::OnMessage(const std::string& name, const v1::AgentMessage& message
   }
   if (message.has_condition()) {
     found->second.trouble = Printable(message.condition().trouble());
-    reconsider_ = true;
+    OnHostChanged(found->second);
   }
+  if (message.has_health_passed()) ClearDefect(found->second, v1::Defect::HEALTH_CHECK_FAILED);
+  if (message.has_foreign_gpu_use()) OnForeignGpuUse(found->second, message.foreign_gpu_use(), now);
 }
 
 void Cluster::OnDisconnected(const std::string& name, absl::Time now) {
@@ -141,15 +144,45 @@ void Cluster::OnDisconnected(const std::string& name, absl::Time now) {
 void Cluster::OnGpuEvent(Host& host, const v1::GpuEvent& event, absl::Time now) {
   const Xid* xid = FindXid(event.xid());
   if (xid == nullptr) return;
-  if (xid->needs_reset && host.drain_reason.empty()) {
-    Drain(host.name, absl::StrCat("because GPU ", Printable(event.gpu_id()), " reported Xid ",
-                                  xid->code, ": ", xid->meaning));
+  if (xid->needs_reset) {
+    v1::Defect defect;
+    defect.set_kind(v1::Defect::GPU_NEEDS_RESET);
+    defect.set_reason(absl::StrCat("GPU ", Printable(event.gpu_id()), " reported Xid ", xid->code,
+                                   ": ", xid->meaning));
+    AddDefect(host, std::move(defect));
   }
   const Lease* lease = host.HolderOf(event.gpu_id());
   if (lease == nullptr || lease->kind != Lease::Kind::kActive) return;
   Job& job = jobs_.at(lease->job_id);
   job.OnGpuEvent(lease->machine_rank, event);
   Settle(job, now);
+}
+
+void Cluster::OnForeignGpuUse(const Host& host, const v1::ForeignGpuUse& use, absl::Time now) {
+  const Lease* user = host.ActiveLease(use.attempt_id());
+  const Lease* holder = host.HolderOf(use.gpu_id());
+  if (user == nullptr || holder == user) return;
+  const std::string gpu =
+      absl::StrCat("GPU ", Shortened(Printable(use.gpu_id()), 40), " on ", host.name);
+  // Copied, since settling a job may change the leases.
+  const Lease intruder = *user;
+  const std::optional<Lease> owner = holder == nullptr ? std::nullopt : std::optional(*holder);
+  const auto warn = [&](const Lease& lease, const std::string& warning) {
+    Job& job = jobs_.at(lease.job_id);
+    job.Warn(lease.machine_rank, warning);
+    Settle(job, now);
+  };
+  // Under `launcher: host` the number is one that the job's own launcher gave.
+  const bool names_rank =
+      use.has_rank() && jobs_.at(intruder.job_id).record().spec().launcher() != "host";
+  warn(intruder,
+       absl::StrCat(names_rank ? absl::StrCat("rank ", use.rank()) : "the job", " uses ", gpu,
+                    owner ? absl::StrCat(", which belongs to job ", owner->job_id)
+                          : ", which the job was not given",
+                    "; do not set CUDA_VISIBLE_DEVICES in the command or the code"));
+  if (owner && owner->kind == Lease::Kind::kActive) {
+    warn(*owner, absl::StrCat("job ", intruder.job_id, " also uses this job's ", gpu));
+  }
 }
 
 void Cluster::OnInspection(const Host& host, const v1::Inspection& inspection, absl::Time now) {
@@ -182,13 +215,11 @@ void Cluster::OnUnwantedAttempt(Host& host, const v1::AttemptReport& report) {
     StopStrays(lease->second.job_id, kDefaultFailureGrace, id);
   }
   if (report.phase() == v1::AttemptReport::FINISHED) {
-    if (host.leases.erase(id) > 0) {
-      changed_hosts_.insert(host.name);
-      reconsider_ = true;
-    }
+    if (host.leases.erase(id) > 0) OnHostChanged(host);
     AddOrder(host.name, id, orders_).mutable_forget();
   } else if (lease != host.leases.end()) {
     lease->second.survivors.assign(report.survivors().begin(), report.survivors().end());
+    if (!report.survivors().empty()) OnHostChanged(host);
   }
 }
 
@@ -235,8 +266,7 @@ void Cluster::OnPort(const Host& host, const v1::PortReport& port, absl::Time no
 void Cluster::DeclareLost(Host& host, absl::Time now) {
   host.connected = false;
   host.lost = true;
-  changed_hosts_.insert(host.name);
-  reconsider_ = true;
+  OnHostChanged(host);
   for (const auto& [attempt_id, lease] : std::map(host.leases)) {
     if (lease.kind != Lease::Kind::kActive) continue;
     Job& job = jobs_.at(lease.job_id);

@@ -5,17 +5,21 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
+#include "common/base/text.h"
+#include "common/base/times.h"
+
 namespace muster {
 namespace {
 
 std::string WhyDrained(const Host& host) {
-  if (!host.drain_reason.empty()) return "is drained " + host.drain_reason;
+  if (const std::string why = host.DrainReason(); !why.empty()) return "is drained " + why;
   for (const auto& [id, lease] : host.leases) {
     if (lease.kind != Lease::Kind::kLeftover) continue;
     if (lease.survivors.empty()) return absl::StrCat("is still ending job ", lease.job_id);
     return absl::StrCat("has processes of job ", lease.job_id, " that SIGKILL does not end (",
                         absl::StrJoin(lease.survivors, ", "), ")");
   }
+  if (!host.info.device_trouble().empty()) return Printable(host.info.device_trouble());
   return host.trouble;
 }
 
@@ -25,7 +29,15 @@ Host Host::FromRecord(const v1::HostRecord& record) {
   Host host{.name = record.name(),
             .info = record.info(),
             .lost = record.lost(),
-            .drain_reason = record.drain_reason()};
+            .drain_reason = record.drain_reason(),
+            .drain_held_back = record.drain_held_back()};
+  for (const v1::Defect& defect : record.defects()) host.defects[defect.kind()] = defect;
+  if (record.has_unavailable_since()) {
+    host.unavailable_since = FromProto(record.unavailable_since());
+  } else if (host.IsOutOfService()) {
+    // An earlier release stored it, and did not say since when.
+    host.unavailable_since = absl::UnixEpoch();
+  }
   for (const v1::HostRecord::Leftover& leftover : record.leftovers()) {
     host.leases[leftover.attempt_id()] = {
         .kind = Lease::Kind::kLeftover,
@@ -42,6 +54,9 @@ v1::HostRecord Host::ToRecord() const {
   *record.mutable_info() = info;
   record.set_lost(lost);
   record.set_drain_reason(drain_reason);
+  for (const auto& [kind, defect] : defects) *record.add_defects() = defect;
+  record.set_drain_held_back(drain_held_back);
+  if (unavailable_since) *record.mutable_unavailable_since() = ToProto(*unavailable_since);
   for (const auto& [id, lease] : leases) {
     if (lease.kind != Lease::Kind::kLeftover) continue;
     v1::HostRecord::Leftover& leftover = *record.add_leftovers();
@@ -61,6 +76,8 @@ v1::HostStatus Host::ToStatus() const {
   status.set_driver_version(info.driver_version());
   status.set_device_trouble(info.device_trouble());
   *status.mutable_labels() = info.labels();
+  if (const std::string held = HeldBackDrain(); !held.empty()) status.add_warnings(held);
+  for (const std::string& warning : info.device_warnings()) status.add_warnings(Printable(warning));
   status.set_connected(connected);
   status.set_reason(WhyUnavailable());
   if (!WhyDrained(*this).empty()) status.set_state(v1::HostStatus::DRAINED);
@@ -89,10 +106,30 @@ std::string Host::WhyUnavailable() const {
   return WhyDrained(*this);
 }
 
+std::string Host::DrainReason() const {
+  if (!drain_reason.empty() || defects.empty() || drain_held_back) return drain_reason;
+  return "because " + defects.begin()->second.reason();
+}
+
+std::string Host::HeldBackDrain() const {
+  if (!drain_held_back || defects.empty() || !drain_reason.empty()) return "";
+  return absl::StrCat("is not drained, since --max-auto-drains has been reached, although ",
+                      defects.begin()->second.reason());
+}
+
 bool Host::IsOutOfService() const {
-  return lost || !drain_reason.empty() || !trouble.empty() ||
+  return lost || !drain_reason.empty() || (!defects.empty() && !drain_held_back) ||
+         !trouble.empty() || !info.device_trouble().empty() ||
          std::ranges::any_of(leases,
                              [](const auto& lease) { return !lease.second.survivors.empty(); });
+}
+
+void Host::NoteAvailability(absl::Time now) {
+  if (IsOutOfService()) {
+    unavailable_since = unavailable_since.value_or(now);
+  } else if (connected) {
+    unavailable_since.reset();
+  }
 }
 
 std::string Host::WhyNotFor(const std::string& user) const {

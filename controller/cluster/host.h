@@ -3,10 +3,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "absl/time/time.h"
 
 #include "proto/api.pb.h"
 #include "proto/records.pb.h"
@@ -38,8 +41,13 @@ struct Host {
   v1::HostInfo info;
   bool connected = false;
   bool lost = false;
-  // Why it is drained: "by ada: a fan is loud".
+  // Why an admin has drained it: "by ada: a fan is loud".
   std::string drain_reason;
+  // These drain it too, unless the cap on automatic drains holds that back.
+  std::map<v1::Defect::Kind, v1::Defect> defects;
+  bool drain_held_back = false;
+  // When it went out of service, if it has not been back since.
+  std::optional<absl::Time> unavailable_since;
   // Why, by its own account, it can take no job.
   std::string trouble;
   // Why its agent was turned away, if it has not connected since.
@@ -57,8 +65,15 @@ struct Host {
   std::string WhyUnavailable() const;
   std::string WhyNotFor(const std::string& user) const;
 
+  // What has drained it, whether an admin or a defect: "by ada", "because ...". Empty if neither.
+  std::string DrainReason() const;
+  // What a held-back drain would have been for, as the end of a sentence. Empty if there is none.
+  std::string HeldBackDrain() const;
+
   // Whether it is unavailable for more than a moment.
   bool IsOutOfService() const;
+  // Brings `unavailable_since` up to date.
+  void NoteAvailability(absl::Time now);
 
   std::vector<std::string> GpuIds() const;
   // Null unless that attempt is under way here.

@@ -19,6 +19,7 @@ using Report = v1::AttemptReport;
 constexpr absl::Duration kWaitForCause = absl::Seconds(2);
 constexpr absl::Duration kWaitForOutput = absl::Minutes(1);
 constexpr int kMostGpuEvents = 16;
+constexpr int kMostWarnings = 16;
 
 // A report may only speak of its own share's ranks, and never goes back.
 bool IsNews(const Report& report, const v1::Share& share) {
@@ -122,6 +123,7 @@ void Job::Place(v1::AttemptRecord attempt, absl::Time now) {
   *attempt.mutable_place_time() = ToProto(now);
   *record_.add_attempts() = std::move(attempt);
   record_.set_restored(false);
+  record_.clear_restart_time();
   SetState(v1::JobStatus::PREPARING);
   Remind(0);
 }
@@ -219,6 +221,14 @@ void Job::Signal(int signal) {
   for (int i = 0; i < attempt().shares_size(); ++i) {
     NewOrder(i).mutable_signal()->set_signal(signal);
   }
+}
+
+void Job::Warn(int machine_rank, const std::string& warning) {
+  const auto& given = attempt().warnings();
+  if (!placed() || given.size() >= kMostWarnings || std::ranges::count(given, warning) > 0) return;
+  mutable_attempt().add_warnings(warning);
+  NewOrder(machine_rank).set_note("warning: " + warning);
+  news_.changed = true;
 }
 
 void Job::Cancel(const std::string& by, bool skip_grace, absl::Time now) {
@@ -357,14 +367,17 @@ void Job::EndAttempt(absl::Time now) {
 
   const Verdict own{.cause = attempt().cause(), .exit_code = attempt().exit_code()};
   const bool failed = attempt().has_cause() && own.cause.kind() != v1::Cause::CANCELLED;
-  const RestartDecision decision =
-      failed && now < Timeout() ? DecideRestart(record_) : RestartDecision();
+  RestartDecision decision = failed && now < Timeout() ? DecideRestart(record_) : RestartDecision();
+  if (decision.restart && now + decision.backoff >= Timeout()) {
+    decision = {.why_not = "It is not started again: its timeout would pass during the backoff."};
+  }
   record_.set_why_no_restart(decision.why_not);
   if (!decision.restart) {
     End(own, now);
   } else if (!record_.cancelled_by().empty()) {
     End(PlainVerdict(v1::Cause::CANCELLED, "cancelled by " + record_.cancelled_by()), now);
   } else {
+    *record_.mutable_restart_time() = ToProto(now + decision.backoff);
     SetState(v1::JobStatus::QUEUED);
   }
 }

@@ -46,6 +46,8 @@ class Job {
   // Sends the host whichever order it has yet to act on.
   void Remind(int machine_rank);
   void Signal(int signal);
+  // Puts a warning in the status and in that host's log, unless it has been given before.
+  void Warn(int machine_rank, const std::string& warning);
 
   void Cancel(const std::string& by, bool skip_grace, absl::Time now);
   void OnTime(absl::Time now);

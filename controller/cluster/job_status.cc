@@ -185,6 +185,7 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
   for (const v1::Share& share : attempt.shares()) AddRanks(share, status);
   AddNotes(job.spec(), attempt, status);
   AddJobNotes(job, now, status);
+  *status.mutable_warnings() = attempt.warnings();
   return status;
 }
 

@@ -37,7 +37,7 @@ v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> place
     host.set_address(IsLoopback(address) && !controller.empty() ? controller : address);
     host.set_machine_rank(machine_rank);
     host.set_first_rank(WorldSize(attempt));
-    const uint32_t workers = DemandOn(spec, machine_rank, info.devices_size()).workers;
+    const uint32_t workers = DemandOn(spec, machine_rank, host.gpu_ids_size()).workers;
     host.set_rank_count(spec.launcher() == "host" ? 1 : workers);
     v1::Share& share = *attempt.add_shares();
     *share.mutable_host() = std::move(host);

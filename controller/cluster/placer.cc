@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 
 #include "common/base/text.h"
+#include "common/base/times.h"
 #include "common/job/job_spec.h"
 
 namespace muster {
@@ -54,30 +55,80 @@ std::string DescribeAbsent(const HostGroup& group) {
   return absl::StrCat(absent.size() == 1 ? "a host: " : "hosts: ", ListSome(absent, 3));
 }
 
+bool IsAvailable(const Host& host) { return host.WhyUnavailable().empty(); }
+
+// After the first attempt, "all of a host's GPUs" means as many as it had then. So a host that has
+// lost a GPU, or a larger one that stands in, cannot change the size of the world.
+Demand DemandOf(const v1::JobRecord& job, size_t machine_rank, const Host& host) {
+  const int installed =
+      job.attempts().empty()
+          ? host.info.devices_size()
+          : job.attempts(0).shares(static_cast<int>(machine_rank)).host().gpu_ids_size();
+  return DemandOn(job.spec(), machine_rank, installed);
+}
+
+// Why a restart cannot use the host for some time, as the end of a sentence. Empty if it can.
+std::string WhyNotAgain(const v1::JobRecord& job, size_t machine_rank, const Host& host) {
+  if (host.IsOutOfService()) return host.WhyUnavailable();
+  // It is not drained only because of the cap, and the next attempt would fail there too.
+  if (host.defects.contains(v1::Defect::HEALTH_CHECK_FAILED)) return "fails its health check";
+  const uint32_t needed = DemandOf(job, machine_rank, host).gpus;
+  if (std::cmp_greater_equal(host.info.devices_size(), needed)) return "";
+  return absl::StrCat("has ", Count(host.info.devices_size(), "GPU"), ", where the job had ",
+                      needed);
+}
+
+// The hosts on which the job's attempts have met what looked like broken hardware.
+absl::flat_hash_set<std::string> BlamedHosts(const v1::JobRecord& job) {
+  absl::flat_hash_set<std::string> names;
+  for (const v1::AttemptRecord& attempt : job.attempts()) {
+    if (attempt.cause().kind() == v1::Cause::HARDWARE) names.insert(attempt.cause().host());
+  }
+  return names;
+}
+
 }  // namespace
 
-std::vector<v1::JobHost> Placer::Place(const v1::JobSpec& spec, const std::string& user) {
-  std::string key = RequestKey(spec, user);
+std::vector<v1::JobHost> Placer::Place(const v1::JobRecord& job, absl::Time now) {
+  return job.attempts().empty() ? PlaceFirst(job, now) : PlaceAgain(job, now);
+}
+
+std::vector<v1::JobHost> Placer::PlaceFirst(const v1::JobRecord& job, absl::Time now) {
+  std::string key = RequestKey(job.spec(), job.user());
   if (hopeless_.contains(key)) return {};
+  // A job that came after the host had gone has no place to keep.
+  const auto is_worth_waiting_for = [&](const Host& host) {
+    const std::optional<absl::Time>& since = host.unavailable_since;
+    return !since || (FromProto(job.submit_time()) < *since &&
+                      IsBefore(*since + kClaimsOutlastAHostFor, now));
+  };
   const std::vector<Offer> offers =
-      BestOffers(spec, FindGroups(spec, user, hosts_).value_or(std::vector<HostGroup>()));
+      BestOffers(job, FindGroups(job.spec(), job.user(), hosts_).value_or(std::vector<HostGroup>()),
+                 is_worth_waiting_for);
+  if (!offers.empty() && std::ranges::all_of(offers, &Offer::whole)) return Take(offers);
   const size_t claimed_before = claimed_.size();
-  std::vector<v1::JobHost> placed = TakeOrClaim(offers);
-  if (placed.empty() && claimed_.size() == claimed_before) hopeless_.insert(std::move(key));
-  return placed;
+  Claim(offers);
+  if (claimed_.size() == claimed_before) hopeless_.insert(std::move(key));
+  return {};
 }
 
-std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job) {
-  return TakeOrClaim(OffersAgain(job));
+std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job, absl::Time now) {
+  const std::vector<Offer> offers = OffersAgain(job);
+  const bool backing_off = IsBefore(FromProto(job.restart_time()), now);
+  if (!backing_off && std::ranges::all_of(offers, &Offer::whole)) return Take(offers);
+  const bool lacks_a_host = std::ranges::count(offers, nullptr, &Offer::host) > 0;
+  const absl::Time failed = FromProto(job.attempts().rbegin()->end_time());
+  if (!lacks_a_host || IsBefore(failed + kClaimsOutlastAHostFor, now)) Claim(offers);
+  return {};
 }
 
-std::vector<v1::JobHost> Placer::TakeOrClaim(const std::vector<Offer>& offers) {
-  if (!std::ranges::all_of(offers, &Offer::whole)) {
-    for (const Offer& offer : offers) {
-      for (const std::string& id : offer.gpu_ids) claimed_.emplace(offer.host, id);
-    }
-    return {};
+void Placer::Claim(const std::vector<Offer>& offers) {
+  for (const Offer& offer : offers) {
+    for (const std::string& id : offer.gpu_ids) claimed_.emplace(offer.host, id);
   }
+}
+
+std::vector<v1::JobHost> Placer::Take(const std::vector<Offer>& offers) {
   std::vector<v1::JobHost> placed;
   for (const Offer& offer : offers) {
     v1::JobHost& host = placed.emplace_back();
@@ -87,85 +138,110 @@ std::vector<v1::JobHost> Placer::TakeOrClaim(const std::vector<Offer>& offers) {
   return placed;
 }
 
+bool Placer::IsBefore(absl::Time time, absl::Time now) {
+  if (now < time) valid_until_ = std::min(valid_until_, time);
+  return now < time;
+}
+
 void Placer::Reset() {
   claimed_.clear();
   hopeless_.clear();
+  valid_until_ = absl::InfiniteFuture();
 }
 
-std::string Placer::Explain(const v1::JobRecord& job, Explanations& known) const {
+std::string Placer::Explain(const v1::JobRecord& job, absl::Time now, Explanations& known) const {
   const Placer unclaimed(hosts_, ports_);
-  if (!job.attempts().empty()) return unclaimed.ExplainRestart(job);
+  if (!job.attempts().empty()) return unclaimed.ExplainRestart(job, now);
   const auto [answer, added] = known.try_emplace(RequestKey(job.spec(), job.user()));
-  if (added) answer->second = unclaimed.ExplainFirstStart(job.spec(), job.user());
+  if (added) answer->second = unclaimed.ExplainFirstStart(job);
   return answer->second;
 }
 
-std::string Placer::ExplainFirstStart(const v1::JobSpec& spec, const std::string& user) const {
-  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(spec, user, hosts_);
+std::string Placer::ExplainFirstStart(const v1::JobRecord& job) const {
+  const absl::StatusOr<std::vector<HostGroup>> groups = FindGroups(job.spec(), job.user(), hosts_);
   if (!groups.ok()) return DescribeMisfit(groups.status());
-  const std::vector<Offer> offers = BestOffers(spec, *groups);
-  return offers.empty() ? DescribeAbsent(groups->front()) : DescribeShortfall(offers, spec);
+  const std::vector<Offer> offers = BestOffers(job, *groups, IsAvailable);
+  return offers.empty() ? DescribeAbsent(groups->front()) : DescribeShortfall(offers, job.spec());
 }
 
-std::string Placer::ExplainRestart(const v1::JobRecord& job) const {
+std::string Placer::ExplainRestart(const v1::JobRecord& job, absl::Time now) const {
+  const v1::AttemptRecord& last = *job.attempts().rbegin();
+  if (const absl::Time restart = FromProto(job.restart_time()); now < restart) {
+    return "the end of its backoff of " + ShortDuration(restart - FromProto(last.end_time()));
+  }
   const absl::Status fits = FindGroups(job.spec(), job.user(), hosts_).status();
   if (!fits.ok()) return DescribeMisfit(fits);
   const std::vector<Offer> offers = OffersAgain(job);
   std::vector<std::string> absent;
   for (size_t i = 0; i < offers.size(); ++i) {
-    const Host* host = offers[i].host;
-    const std::string& name = job.attempts().rbegin()->shares(static_cast<int>(i)).host().name();
-    if (host == nullptr) {
-      const std::string why = hosts_.contains(name) ? hosts_.at(name).WhyUnavailable() : "";
-      absent.push_back(
-          absl::StrCat("a host in place of ", name, why.empty() ? "" : ", which ", why));
-    } else if (const std::string why = host->WhyUnavailable(); !why.empty()) {
-      absent.push_back(absl::StrCat(host->name, ", which ", why));
+    if (const Host* host = offers[i].host) {
+      if (!IsAvailable(*host)) {
+        absent.push_back(absl::StrCat(host->name, ", which ", host->WhyUnavailable()));
+      }
+      continue;
     }
+    const std::string& name = last.shares(static_cast<int>(i)).host().name();
+    const std::string why = hosts_.contains(name) ? WhyNotAgain(job, i, hosts_.at(name)) : "";
+    absent.push_back(absl::StrCat(job.spec().hosts().empty() ? "a host in place of " : "", name,
+                                  why.empty() ? "" : ", which ", why));
   }
   return absent.empty() ? DescribeShortfall(offers, job.spec()) : ListSome(absent, 3);
 }
 
 std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
-  const v1::JobSpec& spec = job.spec();
   const auto& shares = job.attempts().rbegin()->shares();
-  absl::flat_hash_set<std::string> last_hosts;
-  for (const v1::Share& share : shares) last_hosts.insert(share.host().name());
-  const auto was_used = [&](const Host* host) { return last_hosts.contains(host->name); };
+  absl::flat_hash_map<std::string, int> last_ranks;
+  for (const v1::Share& share : shares) {
+    last_ranks[share.host().name()] = static_cast<int>(share.host().machine_rank());
+  }
+  const auto will_do = [&](const Host& host) {
+    const auto used = last_ranks.find(host.name);
+    return WhyNotAgain(job, used == last_ranks.end() ? 0 : used->second, host).empty();
+  };
   const auto is_kept = [&](const Host* host) {
-    return was_used(host) && (!spec.hosts().empty() || !host->IsOutOfService());
+    return last_ranks.contains(host->name) && will_do(*host);
   };
   const std::vector<HostGroup> groups =
-      FindGroups(spec, job.user(), hosts_).value_or(std::vector<HostGroup>(1));
+      FindGroups(job.spec(), job.user(), hosts_).value_or(std::vector<HostGroup>(1));
   const HostGroup& group = *std::ranges::max_element(
       groups, {}, [&](const HostGroup& hosts) { return std::ranges::count_if(hosts, is_kept); });
   // With no host to keep, any kind will do.
   if (std::ranges::none_of(group, is_kept)) {
-    std::vector<Offer> fresh = BestOffers(spec, groups);
+    std::vector<Offer> fresh = BestOffers(job, groups, will_do);
     fresh.resize(shares.size());
     return fresh;
   }
 
-  absl::flat_hash_map<std::string, const Host*> kept;
+  const absl::flat_hash_set<std::string> blamed = BlamedHosts(job);
+  const auto is_suspect = [&](const Host* host) {
+    return host->drain_held_back || blamed.contains(host->name);
+  };
+  std::vector<const Host*> chosen(shares.size());
   std::vector<Offer> spares;
   for (const Host* host : group) {
-    if (is_kept(host)) kept[host->name] = host;
-    if (was_used(host) || !host->WhyUnavailable().empty()) continue;
-    spares.push_back(OfferOf(*host, DemandOn(spec, 0, host->info.devices_size()), 0));
+    if (is_kept(host)) chosen[last_ranks.at(host->name)] = host;
+    if (last_ranks.contains(host->name) || !IsAvailable(*host) || !will_do(*host)) continue;
+    spares.push_back(OfferOf(*host, DemandOf(job, 0, *host), 0));
   }
-  std::ranges::stable_sort(spares, {}, [](const Offer& offer) {
-    return std::tuple(offer.missing_gpus, offer.spare_gpus, offer.host->leases.size());
+  std::ranges::stable_sort(spares, {}, [&](const Offer& offer) {
+    return std::tuple(offer.missing_gpus, is_suspect(offer.host), offer.spare_gpus,
+                      offer.host->leases.size());
   });
-  std::vector<Offer> offers(shares.size());
+  // Empty places are filled first. A suspect is then replaced only by a host that is free now.
   auto spare = spares.begin();
-  for (int i = 0; i < shares.size(); ++i) {
-    const v1::JobHost& last = shares[i].host();
-    const Host* host = kept[last.name()];
+  for (const Host*& host : chosen) {
     if (host == nullptr && spare != spares.end()) host = (spare++)->host;
+  }
+  std::vector<Offer> offers(shares.size());
+  for (int i = 0; i < shares.size(); ++i) {
+    const Host* host = chosen[i];
     if (host == nullptr) continue;
-    offers[i] =
-        OfferOf(*host, DemandOn(spec, i, host->info.devices_size()),
-                i == 0 ? spec.master_port() : 0, {last.gpu_ids().begin(), last.gpu_ids().end()});
+    if (is_suspect(host) && spare != spares.end() && spare->whole() && !is_suspect(spare->host)) {
+      host = (spare++)->host;
+    }
+    const auto& last_gpus = shares[i].host().gpu_ids();
+    offers[i] = OfferOf(*host, DemandOf(job, i, *host), i == 0 ? job.spec().master_port() : 0,
+                        {last_gpus.begin(), last_gpus.end()});
   }
   return offers;
 }
@@ -198,21 +274,23 @@ Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t p
   return offer;
 }
 
-std::vector<Placer::Offer> Placer::BestOffers(const v1::JobSpec& spec,
-                                              const HostGroup& group) const {
+std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job, const HostGroup& group,
+                                              HostFilter counts) const {
+  const v1::JobSpec& spec = job.spec();
   const bool named = !spec.hosts().empty();
   std::vector<Offer> offers;
   for (size_t i = 0; i < group.size(); ++i) {
-    if (!group[i]->WhyUnavailable().empty()) continue;
-    const Demand demand = DemandOn(spec, i, group[i]->info.devices_size());
-    offers.push_back(OfferOf(*group[i], demand, named && i > 0 ? 0 : spec.master_port()));
+    if (!counts(*group[i])) continue;
+    offers.push_back(OfferOf(*group[i], DemandOf(job, named ? i : 0, *group[i]),
+                             named && i > 0 ? 0 : spec.master_port()));
   }
   if (offers.size() < HostCount(spec)) return {};
   if (named) return offers;
   // The tightest fit leaves whole hosts for jobs that need them. CPU jobs spread out instead.
   std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
-    return std::tuple(!offer.whole(), offer.missing_gpus, offer.spare_gpus,
-                      offer.host->leases.size());
+    const Host& host = *offer.host;
+    return std::tuple(!offer.whole(), host.unavailable_since.has_value(), offer.missing_gpus,
+                      host.drain_held_back, offer.spare_gpus, host.leases.size());
   });
   offers.resize(HostCount(spec));
   // Only machine rank 0 binds the port.
@@ -223,16 +301,21 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobSpec& spec,
   return offers;
 }
 
-std::vector<Placer::Offer> Placer::BestOffers(const v1::JobSpec& spec,
-                                              const std::vector<HostGroup>& groups) const {
+std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job,
+                                              const std::vector<HostGroup>& groups,
+                                              HostFilter counts) const {
   const auto shortfall = [](const std::vector<Offer>& offers) {
+    size_t out_of_service = 0;
     size_t missing = 0;
-    for (const Offer& offer : offers) missing += offer.missing_gpus + (offer.port_holder ? 1 : 0);
-    return offers.empty() ? SIZE_MAX : missing;
+    for (const Offer& offer : offers) {
+      if (offer.host->unavailable_since) ++out_of_service;
+      missing += std::max<size_t>(offer.missing_gpus, offer.whole() ? 0 : 1);
+    }
+    return std::tuple(offers.empty(), out_of_service, missing);
   };
   std::vector<Offer> best;
   for (const HostGroup& group : groups) {
-    std::vector<Offer> offers = BestOffers(spec, group);
+    std::vector<Offer> offers = BestOffers(job, group, counts);
     if (shortfall(offers) < shortfall(best)) best = std::move(offers);
   }
   return best;

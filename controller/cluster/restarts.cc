@@ -1,6 +1,7 @@
 #include "controller/cluster/restarts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -15,6 +16,10 @@ namespace {
 constexpr absl::Duration kEarly = absl::Minutes(10);
 constexpr absl::Duration kRestoresCount = absl::Hours(1);
 constexpr int kMostRepeats = 3;
+// Failures that are the same but closer together than this may be one short outage.
+constexpr absl::Duration kLeastSpanOfRepeats = absl::Minutes(1);
+constexpr absl::Duration kFirstBackoff = absl::Seconds(5);
+constexpr absl::Duration kLongestBackoff = absl::Minutes(5);
 
 // A hang's silence is no running.
 absl::Duration UsefulTime(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
@@ -24,16 +29,34 @@ absl::Duration UsefulTime(const v1::JobRecord& job, const v1::AttemptRecord& att
              : ran;
 }
 
-// No rank has started, the host is now drained, and another may do.
+// No rank has started, and another host may do.
 bool IsFree(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
   return attempt.cause().kind() == v1::Cause::UNHEALTHY && job.spec().hosts().empty();
+}
+
+// None after the first failure, and then 5 s, 15 s, 45 s and so on while attempts keep failing
+// early. Failed health checks and the job's own failures are counted apart.
+absl::Duration Backoff(const v1::JobRecord& job) {
+  const v1::AttemptRecord& last = *job.attempts().rbegin();
+  absl::Duration backoff;
+  bool failed_before = false;
+  for (const v1::AttemptRecord& attempt : job.attempts()) {
+    if (UsefulTime(job, attempt) >= kEarly) {
+      backoff = absl::ZeroDuration();
+      failed_before = false;
+    }
+    if (IsFree(job, attempt) == IsFree(job, last) && std::exchange(failed_before, true)) {
+      backoff = std::clamp(3 * backoff, kFirstBackoff, kLongestBackoff);
+    }
+  }
+  return backoff;
 }
 
 }  // namespace
 
 RestartDecision DecideRestart(const v1::JobRecord& job) {
   const v1::AttemptRecord& last = *job.attempts().rbegin();
-  if (IsFree(job, last)) return {.restart = true};
+  if (IsFree(job, last)) return {.restart = true, .backoff = Backoff(job)};
   const uint32_t allowed = job.spec().restarts();
   if (allowed == 0) return {};
   if (job.restored() && std::ranges::any_of(last.shares(), &v1::Share::abandoned)) {
@@ -42,20 +65,23 @@ RestartDecision DecideRestart(const v1::JobRecord& job) {
 
   uint32_t failures = 0;
   int repeats = 0;
+  absl::Time first_repeat;
   for (const v1::AttemptRecord& attempt : job.attempts()) {
     if (IsFree(job, attempt)) continue;
     const absl::Duration ran = UsefulTime(job, attempt);
     failures = ran >= kRestoresCount ? 1 : failures + 1;
     repeats = ran < kEarly && attempt.fingerprint() == last.fingerprint() ? repeats + 1 : 0;
+    if (repeats == 1) first_repeat = FromProto(attempt.end_time());
   }
   if (failures > allowed) {
     return {.why_not = absl::StrCat("It has used its ", Count(allowed, "restart"), ".")};
   }
-  if (repeats >= kMostRepeats) {
-    return {.why_not =
-                "It is not started again: it failed early, in the same way, three times running."};
+  const absl::Duration span = FromProto(last.end_time()) - first_repeat;
+  if (repeats >= kMostRepeats && span >= kLeastSpanOfRepeats) {
+    return {.why_not = absl::StrCat("It is not started again: it failed early, in the same way, ",
+                                    repeats, " times running over ", ShortDuration(span), ".")};
   }
-  return {.restart = true};
+  return {.restart = true, .backoff = Backoff(job)};
 }
 
 }  // namespace muster

@@ -3,12 +3,16 @@
 
 #include <string>
 
+#include "absl/time/time.h"
+
 #include "proto/records.pb.h"
 
 namespace muster {
 
 struct RestartDecision {
   bool restart = false;
+  // How long to wait before it.
+  absl::Duration backoff;
   // Why not, for a job that has `restarts`.
   std::string why_not;
 };

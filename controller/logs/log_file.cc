@@ -18,20 +18,29 @@ constexpr size_t kSmallRead = 4096;
 // Wherever it starts, a stretch this long holds a whole record.
 constexpr size_t kLargeRead = 2 * kMaxRecordSize;
 
-uint64_t SizeOf(const std::string& path) {
+absl::StatusOr<uint64_t> SizeOf(const std::string& path) {
   struct stat info{};
-  return stat(path.c_str(), &info) == 0 ? info.st_size : 0;
+  if (stat(path.c_str(), &info) == 0) return info.st_size;
+  if (errno == ENOENT) return 0;
+  return ErrnoError("cannot look at ", path);
 }
 
 // Opened for each read, since a job may have more ranks than the controller has descriptors.
-std::string ReadPart(const std::string& path, uint64_t offset, size_t most) {
-  const uint64_t size = SizeOf(path);
+absl::StatusOr<std::string> ReadPart(const std::string& path, uint64_t offset, size_t most) {
+  ASSIGN_OR_RETURN(const uint64_t size, SizeOf(path));
   if (size <= offset) return "";
-  const Fd file = Open(path, O_RDONLY).value_or(Fd());
-  return ReadAt(file.get(), offset, std::min<uint64_t>(most, size - offset)).value_or("");
+  const absl::StatusOr<Fd> file = Open(path, O_RDONLY);
+  // It may just have been pruned.
+  if (absl::IsNotFound(file.status())) return "";
+  RETURN_IF_ERROR(file.status());
+  absl::StatusOr<std::string> part =
+      ReadAt(file->get(), offset, std::min<uint64_t>(most, size - offset));
+  RETURN_IF_ERROR(Annotate(part.status(), path));
+  return part;
 }
 
-// Past the hole that DropAllButLast leaves.
+// Where reading can skip to, past the hole that DropAllButLast leaves. If that cannot be found out
+// it is 0, and the reader only takes longer.
 uint64_t DataStart(const std::string& path) {
   const Fd file = Open(path, O_RDONLY).value_or(Fd());
   return std::max<off_t>(lseek(file.get(), 0, SEEK_DATA), 0);
@@ -40,7 +49,7 @@ uint64_t DataStart(const std::string& path) {
 }  // namespace
 
 absl::Status DropAllButLast(const std::string& path, uint64_t bytes) {
-  const uint64_t size = SizeOf(path);
+  ASSIGN_OR_RETURN(const uint64_t size, SizeOf(path));
   const uint64_t kept = std::max<uint64_t>(bytes, kLargeRead);
   if (size <= kept) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY));
@@ -56,9 +65,12 @@ std::string LogFilePath(const std::string& folder, int32_t source) {
                      : absl::StrCat(folder, "/host-", -1 - source);
 }
 
-BackwardReader::BackwardReader(std::string path) : path_(std::move(path)), offset_(SizeOf(path_)) {}
+absl::StatusOr<BackwardReader> BackwardReader::Open(std::string path) {
+  ASSIGN_OR_RETURN(const uint64_t size, SizeOf(path));
+  return BackwardReader(std::move(path), size);
+}
 
-std::optional<LogRecord> BackwardReader::Previous() {
+absl::StatusOr<std::optional<LogRecord>> BackwardReader::Previous() {
   while (offset_ > 0) {
     if (const auto record = LastRecord({buffer_.data(), unread_})) {
       unread_ -= record->encoded_size();
@@ -71,8 +83,9 @@ std::optional<LogRecord> BackwardReader::Previous() {
       --offset_;
       continue;
     }
-    unread_ = std::min<uint64_t>(offset_, buffer_.empty() ? kSmallRead : kLargeRead);
-    buffer_ = ReadPart(path_, offset_ - unread_, unread_);
+    const size_t wanted = std::min<uint64_t>(offset_, buffer_.empty() ? kSmallRead : kLargeRead);
+    ASSIGN_OR_RETURN(buffer_, ReadPart(path_, offset_ - wanted, wanted));
+    unread_ = wanted;
     if (buffer_.size() != unread_ || (buffer_.starts_with('\0') && DataStart(path_) >= offset_)) {
       offset_ = 0;
     }
@@ -80,10 +93,10 @@ std::optional<LogRecord> BackwardReader::Previous() {
   return std::nullopt;
 }
 
-std::optional<LogRecord> ForwardReader::Next() {
+absl::StatusOr<std::optional<LogRecord>> ForwardReader::Next() {
   if (const auto record = NextInBuffer()) return record;
   for (size_t size = buffer_size_;; size = std::max(size, kLargeRead)) {
-    buffer_ = ReadPart(path_, offset_, size);
+    ASSIGN_OR_RETURN(buffer_, ReadPart(path_, offset_, size));
     used_ = 0;
     if (const auto record = NextInBuffer()) return record;
     if (buffer_.size() < size) break;
@@ -102,24 +115,26 @@ std::optional<LogRecord> ForwardReader::NextInBuffer() {
   return record;
 }
 
-LogPosition FindFirst(const std::string& path,
-                      const std::function<bool(const LogRecord&)>& wanted) {
+absl::StatusOr<LogPosition> FindFirst(const std::string& path,
+                                      const std::function<bool(const LogRecord&)>& wanted) {
   LogPosition before;
-  uint64_t limit = SizeOf(path);
+  ASSIGN_OR_RETURN(uint64_t limit, SizeOf(path));
   while (limit > before.offset + kLargeRead) {
     const uint64_t middle = before.offset + (limit - before.offset) / 2;
     ForwardReader probe(path, middle, kSmallRead);
-    if (const auto record = probe.Next(); record && !wanted(*record)) {
+    ASSIGN_OR_RETURN(const std::optional<LogRecord> record, probe.Next());
+    if (record && !wanted(*record)) {
       before = {.offset = probe.offset(), .sequence = record->next_sequence()};
     } else {
       limit = middle;
     }
   }
   ForwardReader reader(path, before.offset, kLargeRead);
-  for (auto record = reader.Next(); record && !wanted(*record); record = reader.Next()) {
+  while (true) {
+    ASSIGN_OR_RETURN(const std::optional<LogRecord> record, reader.Next());
+    if (!record || wanted(*record)) return before;
     before = {.offset = reader.offset(), .sequence = record->next_sequence()};
   }
-  return before;
 }
 
 }  // namespace muster

@@ -1,4 +1,5 @@
-// Finding places in one source's log file. A file that is missing or unreadable is empty.
+// Finding places in one source's log file. A file that is missing is empty, and one that cannot be
+// read is an error.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 #include "common/job/log_record.h"
 
@@ -28,17 +30,19 @@ struct LogPosition {
 // Reads a file's records from its end, passing over damage.
 class BackwardReader {
  public:
-  explicit BackwardReader(std::string path);
+  static absl::StatusOr<BackwardReader> Open(std::string path);
 
   // The record stays valid until the next call, or until the reader is moved.
-  std::optional<LogRecord> Previous();
+  absl::StatusOr<std::optional<LogRecord>> Previous();
 
   // Where the record last returned starts.
   uint64_t offset() const { return offset_; }
 
  private:
+  BackwardReader(std::string path, uint64_t size) : path_(std::move(path)), offset_(size) {}
+
   std::string path_;
-  uint64_t offset_ = 0;
+  uint64_t offset_;
   // Starts with the `unread_` bytes that come just before `offset_`.
   std::string buffer_;
   size_t unread_ = 0;
@@ -51,7 +55,7 @@ class ForwardReader {
       : path_(std::move(path)), offset_(offset), buffer_size_(buffer_size) {}
 
   // Nothing if the file has no more for now. Valid as for BackwardReader.
-  std::optional<LogRecord> Next();
+  absl::StatusOr<std::optional<LogRecord>> Next();
 
   // Where the record last returned ends.
   uint64_t offset() const { return offset_; }
@@ -68,6 +72,7 @@ class ForwardReader {
 };
 
 // The first record that is wanted, where all after such a record are too. It bisects.
-LogPosition FindFirst(const std::string& path, const std::function<bool(const LogRecord&)>& wanted);
+absl::StatusOr<LogPosition> FindFirst(const std::string& path,
+                                      const std::function<bool(const LogRecord&)>& wanted);
 
 }  // namespace muster

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/status.h"
 #include "common/base/times.h"
 #include "controller/logs/tail.h"
 
@@ -12,21 +13,24 @@ constexpr size_t kReplyBytes = size_t{256} << 10;
 // Shared among the sources.
 constexpr size_t kBufferBytes = size_t{8} << 20;
 
-std::vector<LogPosition> FindStarts(const std::vector<std::string>& paths,
-                                    const v1::ReadLogsRequest& request) {
-  std::vector<LogPosition> starts =
-      request.has_tail() ? FindTail(paths, request.tail()) : std::vector<LogPosition>(paths.size());
+absl::StatusOr<std::vector<LogPosition>> FindStarts(const std::vector<std::string>& paths,
+                                                    const v1::ReadLogsRequest& request) {
+  std::vector<LogPosition> starts(paths.size());
+  if (request.has_tail()) {
+    ASSIGN_OR_RETURN(starts, FindTail(paths, request.tail()));
+  }
   const int64_t since = absl::ToUnixNanos(FromProto(request.since()));
   for (size_t i = 0; i < paths.size(); ++i) {
     const auto resume = request.resume().find(request.sources(static_cast<int>(i)));
     if (resume != request.resume().end()) {
-      starts[i] = FindFirst(paths[i], [&](const LogRecord& record) {
+      const auto is_new = [&](const LogRecord& record) {
         return record.next_sequence() > resume->second;
-      });
+      };
+      ASSIGN_OR_RETURN(starts[i], FindFirst(paths[i], is_new));
       starts[i].sequence = resume->second;
     } else if (request.has_since()) {
-      const LogPosition recent =
-          FindFirst(paths[i], [&](const LogRecord& record) { return record.unix_nanos >= since; });
+      const auto is_recent = [&](const LogRecord& record) { return record.unix_nanos >= since; };
+      ASSIGN_OR_RETURN(const LogPosition recent, FindFirst(paths[i], is_recent));
       if (recent.sequence > starts[i].sequence) starts[i] = recent;
     }
   }
@@ -50,23 +54,27 @@ SourceSizes SizesOf(const v1::AttemptRecord& attempt) {
   return sizes;
 }
 
-LogReader::LogReader(const std::string& folder, const v1::ReadLogsRequest& request)
-    : folder_(folder) {
+absl::StatusOr<std::unique_ptr<LogReader>> LogReader::Open(const std::string& folder,
+                                                           const v1::ReadLogsRequest& request) {
+  std::unique_ptr<LogReader> reader(new LogReader(folder));
   std::vector<std::string> paths;
   for (const int32_t source : request.sources()) paths.push_back(LogFilePath(folder, source));
-  const std::vector<LogPosition> starts = FindStarts(paths, request);
+  ASSIGN_OR_RETURN(const std::vector<LogPosition> starts, FindStarts(paths, request));
   const size_t buffer_size =
       std::clamp<size_t>(kBufferBytes / std::max<size_t>(paths.size(), 1), 4096, kReplyBytes);
   for (size_t i = 0; i < paths.size(); ++i) {
     const int32_t source = request.sources(static_cast<int>(i));
-    const auto cursor =
-        cursors_.emplace(source, Cursor{.reader = {paths[i], starts[i].offset, buffer_size},
-                                        .start_sequence = starts[i].sequence});
-    Load(source, cursor.first->second);
+    reader->cursors_.emplace(source, Cursor{.reader = {paths[i], starts[i].offset, buffer_size},
+                                            .start_sequence = starts[i].sequence});
+    reader->grown_.insert(source);
   }
+  return reader;
 }
 
-v1::ReadLogsReply LogReader::Next() {
+absl::StatusOr<v1::ReadLogsReply> LogReader::Next() {
+  for (const int32_t source : std::exchange(grown_, {})) {
+    RETURN_IF_ERROR(Load(source, cursors_.at(source)));
+  }
   v1::ReadLogsReply reply;
   if (std::exchange(first_reply_, false)) {
     for (const auto& [source, cursor] : cursors_) {
@@ -87,9 +95,9 @@ v1::ReadLogsReply LogReader::Next() {
     chunk.set_data(std::string(record.data.substr(sequence - record.sequence)));
     latest_nanos_ = record.unix_nanos;
     bytes += record.encoded_size();
-    Load(source, cursor);
+    RETURN_IF_ERROR(Load(source, cursor));
   }
-  if (earliest_.empty()) AddLostEnds(reply);
+  if (earliest_.empty()) RETURN_IF_ERROR(AddLostEnds(reply));
   reply.set_caught_up(earliest_.empty());
   return reply;
 }
@@ -97,20 +105,17 @@ v1::ReadLogsReply LogReader::Next() {
 bool LogReader::OnGrown(int32_t source) {
   const auto cursor = cursors_.find(source);
   if (cursor == cursors_.end()) return false;
-  if (!cursor->second.next) Load(source, cursor->second);
+  if (!cursor->second.next) grown_.insert(source);
   return true;
 }
 
-void LogReader::OnAllGrown() {
-  for (const auto& [source, cursor] : cursors_) OnGrown(source);
-}
-
-void LogReader::AddLostEnds(v1::ReadLogsReply& reply) {
+absl::Status LogReader::AddLostEnds(v1::ReadLogsReply& reply) {
   for (const auto& [source, size] : std::exchange(unchecked_, {})) {
     const auto cursor = cursors_.find(source);
     if (cursor == cursors_.end()) continue;
-    BackwardReader file(LogFilePath(folder_, source));
-    const LogRecord last = file.Previous().value_or(LogRecord());
+    ASSIGN_OR_RETURN(BackwardReader file, BackwardReader::Open(LogFilePath(folder_, source)));
+    ASSIGN_OR_RETURN(const std::optional<LogRecord> found, file.Previous());
+    const LogRecord last = found.value_or(LogRecord());
     const uint64_t end = size.value_or(last.next_sequence());
     if (last.stream == v1::LogChunk::END || end < cursor->second.start_sequence) continue;
     v1::LogChunk& chunk = *reply.add_chunks();
@@ -120,13 +125,15 @@ void LogReader::AddLostEnds(v1::ReadLogsReply& reply) {
     chunk.set_sequence(end);
     chunk.set_cut_short(!size);
   }
+  return absl::OkStatus();
 }
 
-void LogReader::Load(int32_t source, Cursor& cursor) {
+absl::Status LogReader::Load(int32_t source, Cursor& cursor) {
   do {
-    cursor.next = cursor.reader.Next();
+    ASSIGN_OR_RETURN(cursor.next, cursor.reader.Next());
   } while (cursor.next && cursor.next->next_sequence() <= cursor.start_sequence);
   if (cursor.next) earliest_.emplace(cursor.next->unix_nanos, source);
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <queue>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,19 +23,20 @@ using SourceSizes = std::map<int32_t, std::optional<uint64_t>>;
 
 SourceSizes SizesOf(const v1::AttemptRecord& attempt);
 
+// After an error it is of no more use.
 class LogReader {
  public:
   // The request names no source twice.
-  LogReader(const std::string& folder, const v1::ReadLogsRequest& request);
+  static absl::StatusOr<std::unique_ptr<LogReader>> Open(const std::string& folder,
+                                                         const v1::ReadLogsRequest& request);
 
   // The next piece, of bounded size.
-  v1::ReadLogsReply Next();
+  absl::StatusOr<v1::ReadLogsReply> Next();
 
-  bool has_more() const { return !earliest_.empty(); }
+  bool has_more() const { return !earliest_.empty() || !grown_.empty(); }
 
   // Returns whether the source is one of those being read.
   bool OnGrown(int32_t source);
-  void OnAllGrown();
 
   // Once all that is stored has been read, each source whose END is lost gets one in its place.
   void ExpectSizes(SourceSizes sizes) { unchecked_ = std::move(sizes); }
@@ -47,15 +50,18 @@ class LogReader {
   };
   using Turn = std::pair<int64_t, int32_t>;
 
-  void Load(int32_t source, Cursor& cursor);
+  explicit LogReader(std::string folder) : folder_(std::move(folder)) {}
 
-  void AddLostEnds(v1::ReadLogsReply& reply);
+  absl::Status Load(int32_t source, Cursor& cursor);
+  absl::Status AddLostEnds(v1::ReadLogsReply& reply);
 
   const std::string folder_;
   SourceSizes unchecked_;
   int64_t latest_nanos_ = 0;
   std::map<int32_t, Cursor> cursors_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> earliest_;
+  // Sources that were at their end, and are to be looked at again.
+  std::set<int32_t> grown_;
   bool first_reply_ = true;
 };
 

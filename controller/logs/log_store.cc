@@ -74,7 +74,7 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
     Addition& addition = additions[record->source];
     if (addition.path.empty()) {
       addition.path = LogFilePath(logs.folder, record->source);
-      addition.next_sequence = NextSequence(addition.path);
+      ASSIGN_OR_RETURN(addition.next_sequence, NextSequence(addition.path));
     }
     if (record->sequence < addition.next_sequence) continue;
     addition.output += record->data.size();
@@ -108,18 +108,18 @@ absl::Status LogStore::Probe() const {
   return written;
 }
 
-uint64_t LogStore::NextSequence(const std::string& path) {
-  const auto [cached, added] = next_sequences_.try_emplace(path, 0);
-  if (!added) return cached->second;
-  BackwardReader reader(path);
-  uint64_t end = 0;
-  if (const std::optional<LogRecord> last = reader.Previous()) {
-    cached->second = last->next_sequence();
-    end = reader.offset() + last->encoded_size();
+absl::StatusOr<uint64_t> LogStore::NextSequence(const std::string& path) {
+  if (const auto cached = next_sequences_.find(path); cached != next_sequences_.end()) {
+    return cached->second;
   }
+  ASSIGN_OR_RETURN(BackwardReader reader, BackwardReader::Open(path));
+  ASSIGN_OR_RETURN(const std::optional<LogRecord> last, reader.Previous());
   // A crash or a full disk may have left part of a record, which the host is about to send again.
-  std::ignore = truncate(path.c_str(), static_cast<off_t>(end));
-  return cached->second;
+  const uint64_t end = last ? reader.offset() + last->encoded_size() : 0;
+  if (truncate(path.c_str(), static_cast<off_t>(end)) != 0 && errno != ENOENT) {
+    return ErrnoError("cannot mend the end of ", path);
+  }
+  return next_sequences_[path] = last ? last->next_sequence() : 0;
 }
 
 }  // namespace muster

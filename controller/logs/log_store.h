@@ -49,7 +49,7 @@ class LogStore {
   const LogCounts& counts() const { return counts_; }
 
  private:
-  uint64_t NextSequence(const std::string& path);
+  absl::StatusOr<uint64_t> NextSequence(const std::string& path);
 
   const std::string root_;
   LogCounts counts_;

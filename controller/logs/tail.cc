@@ -6,15 +6,21 @@
 #include <set>
 #include <utility>
 
+#include "common/base/status.h"
+
 namespace muster {
 namespace {
 
 struct Walk {
-  explicit Walk(const std::string& path) : reader(path), record(reader.Previous()) {
+  explicit Walk(BackwardReader opened) : reader(std::move(opened)) {}
+
+  absl::Status Begin() {
+    ASSIGN_OR_RETURN(record, reader.Previous());
     if (record) {
       start = {.offset = reader.offset() + record->encoded_size(),
                .sequence = record->next_sequence()};
     }
+    return absl::OkStatus();
   }
 
   // Takes lines from the end of `record`. Returns whether to go on to the one before it.
@@ -39,14 +45,16 @@ struct Walk {
 
 }  // namespace
 
-std::vector<LogPosition> FindTail(const std::vector<std::string>& paths, uint64_t lines) {
+absl::StatusOr<std::vector<LogPosition>> FindTail(const std::vector<std::string>& paths,
+                                                  uint64_t lines) {
   std::deque<Walk> walks;
   std::priority_queue<std::pair<int64_t, size_t>> latest;
   const auto enqueue = [&](size_t index) {
     if (const auto& record = walks[index].record) latest.emplace(record->unix_nanos, index);
   };
   for (const std::string& path : paths) {
-    walks.emplace_back(path);
+    ASSIGN_OR_RETURN(BackwardReader reader, BackwardReader::Open(path));
+    RETURN_IF_ERROR(walks.emplace_back(std::move(reader)).Begin());
     enqueue(walks.size() - 1);
   }
   while (!latest.empty()) {
@@ -54,7 +62,7 @@ std::vector<LogPosition> FindTail(const std::vector<std::string>& paths, uint64_
     latest.pop();
     Walk& walk = walks[index];
     if (!walk.record || !walk.Take(*walk.record, lines)) continue;
-    walk.record = walk.reader.Previous();
+    ASSIGN_OR_RETURN(walk.record, walk.reader.Previous());
     // From the very start, so that it shows if that is lost.
     if (!walk.record) walk.start = {};
     enqueue(index);

@@ -124,7 +124,9 @@ std::string Metrics::HostsText() const {
   constexpr std::array kGpuStates = {"free", "in_job", "used_outside", "unavailable"};
   std::array<uint64_t, v1::HostStatus::State_ARRAYSIZE> hosts{};
   std::array<uint64_t, kGpuStates.size()> gpus{};
+  size_t held_back = 0;
   for (const auto& [name, host] : coordinator_.cluster().hosts()) {
+    if (!host.HeldBackDrain().empty()) ++held_back;
     const v1::HostStatus status = host.ToStatus();
     ++hosts.at(status.state());
     for (const v1::HostStatus::Gpu& gpu : status.gpus()) {
@@ -135,6 +137,8 @@ std::string Metrics::HostsText() const {
     }
   }
   return Labelled("hosts", "Hosts.", "state", hosts, v1::HostStatus::State_Name<int>) +
+         Single("drains_held_back", "Hosts with a defect that take jobs because of the cap.",
+                held_back) +
          Labelled("gpus", "GPUs.", "state", gpus, [&](int i) { return kGpuStates.at(i); });
 }
 

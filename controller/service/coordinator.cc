@@ -66,8 +66,7 @@ Cluster& Coordinator::Change() {
 }
 
 void Coordinator::Commit(Changes changes, Journal::Waiter waiter) {
-  Flush();
-  journal_.Commit(std::move(changes), std::move(waiter));
+  Flush(std::move(changes), std::move(waiter));
 }
 
 void Coordinator::SetTrouble(Store store, const absl::Status& trouble) {
@@ -77,6 +76,7 @@ void Coordinator::SetTrouble(Store store, const absl::Status& trouble) {
   } else {
     troubles_[store] = trouble;
     LogError("cannot store; refusing new jobs: ", trouble.message());
+    trouble_listener();
   }
   Change().SetTrouble(Printable(this->trouble().message()));
 }
@@ -118,12 +118,12 @@ void Coordinator::AddJobListener(std::function<void(const v1::JobRecord&)> liste
   job_listeners_.push_back(std::move(listener));
 }
 
-void Coordinator::Flush() {
+void Coordinator::Flush(Changes changes, std::optional<Journal::Waiter> waiter) {
   flush_due_ = false;
   Effects effects = cluster_.TakeEffects(Now());
   deadline_.After(cluster_.NextDeadline() - Now());
   for (const auto& [name, host] : effects.changes.hosts) {
-    if (host) OnHostChanged(name, *host);
+    if (host) OnHostChanged(cluster_.hosts().at(name));
   }
 
   std::vector<std::pair<AgentStream, v1::ControllerMessage>> held;
@@ -145,23 +145,27 @@ void Coordinator::Flush() {
     for (const auto& listener : job_listeners_) listener(job);
     if (HasEnded(job.state())) ended.push_back(id);
   }
-  if (effects.changes.empty() && held.empty()) return;
-  journal_.Commit(std::move(effects.changes),
-                  {.on_stored = [this, held = std::move(held), ended = std::move(ended)] {
-                    for (const auto& [stream, message] : held) stream.Write(message);
-                    for (const uint64_t id : ended) cluster_.Evict(id);
-                  }});
+  effects.changes.credentials = std::move(changes.credentials);
+  if (effects.changes.empty() && held.empty() && !waiter) return;
+  Journal::Waiter then = waiter.value_or(Journal::Waiter());
+  then.on_stored = [this, held = std::move(held), ended = std::move(ended), next = then.on_stored] {
+    for (const auto& [stream, message] : held) stream.Write(message);
+    for (const uint64_t id : ended) cluster_.Evict(id);
+    if (next) next();
+  };
+  journal_.Commit(std::move(effects.changes), std::move(then));
 }
 
-void Coordinator::OnHostChanged(const std::string& name, const v1::HostRecord& host) {
-  std::string condition = host.drain_reason().empty() ? "" : "is drained " + host.drain_reason();
-  if (host.lost()) condition = "is lost";
+void Coordinator::OnHostChanged(const Host& host) {
+  const std::string& name = host.name;
+  std::string condition = host.IsOutOfService() ? host.WhyUnavailable() : host.HeldBackDrain();
+  if (host.lost) condition = "is lost";
   if (std::exchange(logged_conditions_[name], condition) != condition) {
     Log(condition.empty() ? Severity::kInfo : Severity::kWarning,
         absl::StrCat("host ", name, " ", condition.empty() ? "is back in service" : condition));
   }
   // A lost host must say hello again before it counts.
-  if (!host.lost()) return;
+  if (!host.lost) return;
   if (const auto session = sessions_.extract(name)) {
     session.mapped().stream.Finish(absl::AbortedError("this host was silent for too long"));
   }

@@ -40,7 +40,8 @@ class Coordinator {
   const Cluster& cluster() const { return cluster_; }
   absl::Time Now() const { return clock_.Now(); }
 
-  // Stores `changes` after all that the cluster has changed so far.
+  // Stores `changes`, which are of credentials, in one commit with all that the cluster has
+  // changed.
   void Commit(Changes changes, Journal::Waiter waiter);
   Journal& journal() { return journal_; }
 
@@ -68,10 +69,12 @@ class Coordinator {
   // Gets each host's answers to orders to inspect.
   std::function<void(const std::string& host, const v1::Inspection&)> inspection_listener;
   std::function<void(const std::string& host, const v1::Use&)> use_listener;
+  // Runs when a store starts to fail.
+  std::function<void()> trouble_listener;
 
  private:
-  void Flush();
-  void OnHostChanged(const std::string& name, const v1::HostRecord& host);
+  void Flush(Changes changes = {}, std::optional<Journal::Waiter> waiter = std::nullopt);
+  void OnHostChanged(const Host& host);
 
   EventLoop& loop_;
   Journal& journal_;

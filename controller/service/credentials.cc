@@ -104,7 +104,7 @@ void Credentials::Remove(const std::string& secret_hash) {
 }
 
 absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job) {
-  if (caller.role() == Caller::ADMIN || caller.name() == job.user()) return absl::OkStatus();
+  if (MayActFor(caller, job.user())) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat("job ", job.id(), " belongs to ", job.user()));
 }
 

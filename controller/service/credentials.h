@@ -57,4 +57,8 @@ class Credentials {
 // OK if the caller may read and control the job.
 absl::Status CheckOwner(const Caller& caller, const v1::JobRecord& job);
 
+inline bool MayActFor(const Caller& caller, const std::string& user) {
+  return caller.role() == Caller::ADMIN || caller.name() == user;
+}
+
 }  // namespace muster

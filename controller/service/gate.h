@@ -28,6 +28,7 @@ class Gate {
                       call.Finish(caller.status());
                       return;
                     }
+                    call.Identify(caller->name(), needed == Caller::HOST || needed == Caller::JOIN);
                     call.Read([=](Request& request) { handle(*caller, call, request); });
                   });
   }

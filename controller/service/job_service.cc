@@ -12,6 +12,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxRequestIdBytes = 128;
+constexpr int kMostUnsentStatuses = 8;
 
 absl::Status Admit(v1::SubmitRequest& request) {
   if (request.request_id().size() > kMaxRequestIdBytes) {
@@ -48,7 +49,6 @@ JobService::JobService(const Gate& gate, EventLoop& loop, Coordinator& coordinat
   });
   route(rpc::kWatchJob, [this](const Caller& caller, const StatusCall& call,
                                const v1::JobRef& ref) { Get(caller, call, ref, /*watch=*/true); });
-  route(rpc::kListJobs, std::bind_front(&JobService::List, this));
   route(rpc::kCancel, std::bind_front(&JobService::Cancel, this));
   route(rpc::kSignal, std::bind_front(&JobService::Signal, this));
   coordinator.AddJobListener(std::bind_front(&JobService::TellWatchers, this));
@@ -61,6 +61,7 @@ void JobService::Submit(const Caller& caller,
     call.Finish(admitted);
     return;
   }
+  const uint64_t last_id = coordinator_.cluster().last_job_id();
   const absl::StatusOr<uint64_t> id = coordinator_.Change().Submit(
       caller.name(), request.request_id(), std::move(*request.mutable_spec()), coordinator_.Now());
   if (!id.ok()) {
@@ -69,13 +70,27 @@ void JobService::Submit(const Caller& caller,
   }
   v1::SubmitReply reply;
   reply.set_id(*id);
-  const auto withdraw = [this, call, id = *id](const absl::Status& status) {
+  if (*id > last_id) unstored_.insert(*id);
+  // The request is a repeat, and its job is safe whatever the disk does now.
+  if (!unstored_.contains(*id)) {
+    call.Reply(reply);
+    return;
+  }
+  const auto acknowledge = [this, call, reply] {
+    unstored_.erase(reply.id());
+    call.Reply(reply);
+  };
+  const auto withdraw = [this, call, acknowledge, id = *id](const absl::Status& status) {
+    // A repeat waits for a later commit than the first request does, and that one may have worked.
+    if (!unstored_.contains(id)) {
+      acknowledge();
+      return;
+    }
     coordinator_.Change().Cancel(id, "the controller, which could not store it",
                                  /*skip_grace=*/true, coordinator_.Now());
     call.Finish(CannotStore(status.message()));
   };
-  coordinator_.Commit({},
-                      {.on_stored = [call, reply] { call.Reply(reply); }, .on_trouble = withdraw});
+  coordinator_.Commit({}, {.on_stored = acknowledge, .on_trouble = withdraw});
 }
 
 void JobService::Get(const Caller& caller, const StatusCall& call, const v1::JobRef& ref,
@@ -87,44 +102,12 @@ void JobService::Get(const Caller& caller, const StatusCall& call, const v1::Job
       return;
     }
     const uint64_t id = (*found)->id();
-    watchers_[id].push_back({.caller = caller, .call = call});
+    watchers_[id].push_back(std::make_shared<Watcher>(Watcher{.caller = caller, .call = call}));
     call.OnClosed([this, id, call](const absl::Status&) {
-      std::erase_if(watchers_[id], [&](const Watcher& watcher) { return watcher.call == call; });
+      std::erase_if(watchers_[id], [&](const auto& watcher) { return watcher->call == call; });
       if (watchers_[id].empty()) watchers_.erase(id);
     });
   });
-}
-
-void JobService::List(const Caller& caller,
-                      const rpc::Stream<v1::ListJobsRequest, v1::JobList>& call,
-                      const v1::ListJobsRequest& request) {
-  const size_t limit = request.ended_limit();
-  coordinator_.journal().Query([limit](Database& database) { return database.EndedJobs(limit); },
-                               [=, this](const Journal::Jobs& stored) {
-                                 stored.ok() ? call.Reply(MakeList(caller, *stored, limit))
-                                             : call.Finish(stored.status());
-                               });
-}
-
-v1::JobList JobService::MakeList(const Caller& caller, const std::vector<v1::JobRecord>& stored,
-                                 size_t ended_limit) const {
-  std::map<uint64_t, const v1::JobRecord*> jobs;
-  for (const v1::JobRecord& job : stored) jobs[job.id()] = &job;
-  for (const auto& [id, job] : coordinator_.cluster().jobs()) {
-    if (!job.record().spec().unlisted()) jobs[id] = &job.record();
-  }
-  size_t ended = std::ranges::count_if(
-      jobs, [](const auto& entry) { return HasEnded(entry.second->state()); });
-  std::vector<const v1::JobRecord*> listed;
-  for (const auto& [id, job] : jobs) {
-    if (!HasEnded(job->state()) || ended-- <= ended_limit) listed.push_back(job);
-  }
-  v1::JobList list;
-  for (v1::JobStatus& status : coordinator_.cluster().Summarize(listed, coordinator_.Now())) {
-    if (!CheckOwner(caller, *jobs.at(status.id())).ok()) HidePrivate(status);
-    *list.add_jobs() = std::move(status);
-  }
-  return list;
 }
 
 void JobService::Cancel(const Caller& caller,
@@ -203,10 +186,26 @@ v1::JobStatus JobService::DescribeFor(const Caller& caller, const v1::JobRecord&
 void JobService::TellWatchers(const v1::JobRecord& job) {
   const auto watchers = watchers_.find(job.id());
   if (watchers == watchers_.end()) return;
-  for (const Watcher& watcher : watchers->second) {
-    watcher.call.Write(DescribeFor(watcher.caller, job));
-    if (HasEnded(job.state())) watcher.call.Finish(absl::OkStatus());
+  for (const std::shared_ptr<Watcher>& watcher : watchers->second) {
+    Tell(watcher, DescribeFor(watcher->caller, job));
   }
+}
+
+// A client that does not read costs a few statuses of memory, however often the job changes.
+void JobService::Tell(const std::shared_ptr<Watcher>& watcher, v1::JobStatus status) {
+  const bool ended = HasEnded(status.state());
+  if (watcher->unsent >= kMostUnsentStatuses && !ended) {
+    watcher->skipped = std::move(status);
+    return;
+  }
+  ++watcher->unsent;
+  watcher->call.Write(status);
+  if (ended) watcher->call.Finish(absl::OkStatus());
+  watcher->call.WhenSent([watcher] {
+    watcher->unsent = 0;
+    if (auto latest = std::exchange(watcher->skipped, std::nullopt))
+      Tell(watcher, *std::move(latest));
+  });
 }
 
 }  // namespace muster

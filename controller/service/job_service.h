@@ -1,9 +1,12 @@
-// What users ask about jobs, apart from their logs.
+// What users ask about jobs, apart from their logs and the list of all.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "controller/service/coordinator.h"
@@ -20,13 +23,14 @@ class JobService {
   struct Watcher {
     Caller caller;
     StatusCall call;
+    int unsent = 0;
+    // The latest status, if it had to wait for the client to catch up.
+    std::optional<v1::JobStatus> skipped;
   };
 
   void Submit(const Caller& caller, const rpc::Stream<v1::SubmitRequest, v1::SubmitReply>& call,
               v1::SubmitRequest& request);
   void Get(const Caller& caller, const StatusCall& call, const v1::JobRef& ref, bool watch);
-  void List(const Caller& caller, const rpc::Stream<v1::ListJobsRequest, v1::JobList>& call,
-            const v1::ListJobsRequest& request);
   void Cancel(const Caller& caller, const rpc::Stream<v1::CancelRequest, v1::JobStatus>& call,
               const v1::CancelRequest& request);
   void Signal(const Caller& caller, const rpc::Stream<v1::SignalRequest, v1::SignalReply>& call,
@@ -36,12 +40,13 @@ class JobService {
   void FindTarget(const Caller& caller, v1::JobRef ref,
                   std::function<void(const Coordinator::JobResult&)> then);
   v1::JobStatus DescribeFor(const Caller& caller, const v1::JobRecord& job) const;
-  v1::JobList MakeList(const Caller& caller, const std::vector<v1::JobRecord>& stored,
-                       size_t ended_limit) const;
   void TellWatchers(const v1::JobRecord& job);
+  static void Tell(const std::shared_ptr<Watcher>& watcher, v1::JobStatus status);
 
   Coordinator& coordinator_;
-  std::map<uint64_t, std::vector<Watcher>> watchers_;
+  std::map<uint64_t, std::vector<std::shared_ptr<Watcher>>> watchers_;
+  // Jobs that have been submitted and are not yet on disk.
+  std::set<uint64_t> unstored_;
 };
 
 }  // namespace muster

@@ -7,6 +7,7 @@
 #include "common/base/status.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/os/fd.h"
 #include "controller/cluster/layout.h"
 
 namespace muster {
@@ -58,6 +59,14 @@ absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& r
     }
   }
   return absl::OkStatus();
+}
+
+// Clients try again after UNAVAILABLE, from where they were.
+absl::Status ReadFailure(const absl::Status& status) {
+  if (IsShortage(status)) return absl::UnavailableError(status.message());
+  return status.ok() ? status
+                     : absl::DataLossError(
+                           absl::StrCat("the controller cannot read its log: ", status.message()));
 }
 
 }  // namespace
@@ -114,7 +123,9 @@ void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::Lo
   }
   // Every attempt ends with a sync, so this keeps the map small.
   if (batch.sync()) shipment->destinations.erase(destination);
-  shipment->stream.Read([this, shipment](v1::LogBatch& next) { OnBatch(shipment, next); });
+  retention_.WhenThereIsRoom(loop_, [this, shipment] {
+    shipment->stream.Read([this, shipment](v1::LogBatch& next) { OnBatch(shipment, next); });
+  });
 }
 
 void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
@@ -146,7 +157,7 @@ absl::Status LogService::Store(const HostLogs& logs, const v1::LogBatch& batch) 
   absl::Status stored = store_.Append(logs, batch, grown);
   if (!stored.ok()) SetTrouble(stored);
   if (grown.empty()) return stored;
-  retention_.OnWritten(logs.folder, batch.records().size());
+  retention_.OnWritten(batch.records().size(), logs.folder);
   const auto readings = readings_.find(logs.job_id);
   if (readings == readings_.end()) return stored;
   for (const std::shared_ptr<Reading>& reading : readings->second) {
@@ -198,11 +209,15 @@ void LogService::StartReading(Reading reading, const v1::ReadLogsRequest& reques
   EventLoop& searcher = request.has_tail() ? search_loop_ : loop_;
   searcher.Post([this, request, folder = (*entry)->folder, weak = std::weak_ptr(*entry)] {
     if (weak.expired()) return;
-    loop_.Post([weak, reader = std::make_shared<LogReader>(folder, request)] {
+    absl::StatusOr<std::shared_ptr<LogReader>> reader = LogReader::Open(folder, request);
+    loop_.Post([weak, reader = std::move(reader)] {
       const std::shared_ptr<Reading> started = weak.lock();
       if (started == nullptr) return;
-      started->reader = reader;
-      reader->OnAllGrown();
+      if (!reader.ok()) {
+        started->call.Finish(ReadFailure(reader.status()));
+        return;
+      }
+      started->reader = *reader;
       Send(*started);
     });
   });
@@ -211,13 +226,13 @@ void LogService::StartReading(Reading reading, const v1::ReadLogsRequest& reques
 // One reply at a time, so a client that does not read costs no more than that.
 void LogService::Send(Reading& reading) {
   if (!reading.sizes.empty()) reading.reader->ExpectSizes(std::exchange(reading.sizes, {}));
-  const v1::ReadLogsReply reply = reading.reader->Next();
-  reading.call.Write(reply);
-  if (reply.caught_up() && !reading.following) {
-    reading.call.Finish(absl::OkStatus());
+  reading.sending = true;
+  const absl::StatusOr<v1::ReadLogsReply> reply = reading.reader->Next();
+  if (reply.ok()) reading.call.Write(*reply);
+  if (!reply.ok() || (reply->caught_up() && !reading.following)) {
+    reading.call.Finish(ReadFailure(reply.status()));
     return;
   }
-  reading.sending = true;
   reading.call.WhenSent([&reading] {
     reading.sending = false;
     if (reading.reader->has_more() || !reading.following) Send(reading);

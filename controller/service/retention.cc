@@ -1,5 +1,6 @@
 #include "controller/service/retention.h"
 
+#include "common/base/logging.h"
 #include "common/job/job_spec.h"
 
 namespace muster {
@@ -9,21 +10,40 @@ Retention::Retention(EventLoop& control_loop, Coordinator& coordinator, std::str
     : control_loop_(control_loop),
       coordinator_(coordinator),
       settings_(settings),
+      log_root_(std::move(log_root)),
       next_round_(control_loop, [this] { ExpireJobs(); }),
-      pruner_(std::move(log_root), settings.log_limit_bytes) {
+      pruner_(log_root_, settings.log_limit_bytes) {
   coordinator.AddJobListener([this](const v1::JobRecord& job) {
     if (HasEnded(job.state())) RunWithin(absl::Seconds(2));
   });
+  // Whatever has filled the disk, pruning may be what makes room.
+  coordinator.trouble_listener = [this] { RunWithin(absl::ZeroDuration()); };
   file_loop_.RunInBackground();
   RunWithin(absl::Seconds(1));
 }
 
-void Retention::OnWritten(const std::string& folder, uint64_t bytes) {
+void Retention::OnWritten(uint64_t bytes, const std::string& log_folder) {
   const absl::MutexLock lock(&mutex_);
-  written_folders_.insert(folder);
+  if (!log_folder.empty()) written_folders_.insert(log_folder);
   written_bytes_ += bytes;
-  if (written_bytes_ < settings_.log_limit_bytes / 32) return;
-  written_bytes_ = 0;
+  room_bytes_ -= std::min(room_bytes_, bytes);
+  if (written_bytes_ >= std::min(settings_.log_limit_bytes / 32, room_bytes_)) AskForRound();
+}
+
+void Retention::WhenThereIsRoom(EventLoop& loop, EventLoop::Task task) {
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (room_bytes_ == 0) {
+      waiting_for_room_.emplace_back(&loop, std::move(task));
+      AskForRound();
+      return;
+    }
+  }
+  task();
+}
+
+void Retention::AskForRound() {
+  if (std::exchange(round_asked_for_, true)) return;
   control_loop_.Post([this] { RunWithin(absl::ZeroDuration()); });
 }
 
@@ -53,17 +73,30 @@ void Retention::PruneLogs(const std::vector<uint64_t>& expired_jobs) {
   {
     const absl::MutexLock lock(&mutex_);
     round.written_folders.swap(written_folders_);
+    written_bytes_ = 0;
+    round_asked_for_ = false;
   }
   const absl::Duration pause = expired_jobs.size() > Database::kMostExpiredAtOnce / 4
                                    ? absl::Milliseconds(100)
                                    : std::min(settings_.keep_for / 4, absl::Minutes(1));
   file_loop_.Post([this, pause, round = std::move(round)] {
-    pruner_.Prune(round);
+    OnPruned(pruner_.Prune(round));
     control_loop_.Post([this, pause] {
       running_ = false;
-      RunWithin(pause);
+      RunWithin(coordinator_.trouble().ok() ? pause : std::min(pause, absl::Seconds(1)));
     });
   });
+}
+
+// Writers go on even if no room could be made. They then meet the full disk, and report it.
+void Retention::OnPruned(const absl::StatusOr<LogPruner::Outcome>& outcome) {
+  if (std::exchange(last_error_, outcome.status()) != outcome.status() && !outcome.ok()) {
+    LogWarning("cannot prune the logs: ", outcome.status().message());
+  }
+  if (outcome.ok()) log_bytes_ = outcome->log_bytes;
+  const absl::MutexLock lock(&mutex_);
+  room_bytes_ = std::max(outcome.ok() ? outcome->room_bytes : 0, kLeastRoomBytes);
+  for (auto& [loop, task] : std::exchange(waiting_for_room_, {})) loop->Post(std::move(task));
 }
 
 }  // namespace muster

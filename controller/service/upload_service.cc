@@ -1,14 +1,14 @@
 #include "controller/service/upload_service.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <utility>
 #include <vector>
 
+#include "common/base/logging.h"
 #include "common/base/status.h"
 #include "common/job/job_spec.h"
+#include "common/os/disk.h"
 #include "common/os/files.h"
 
 namespace muster {
@@ -16,29 +16,23 @@ namespace {
 
 // Small, since every host of a job may have one on its way.
 constexpr size_t kPieceBytes = size_t{128} << 10;
-// An archive of what does not compress is a little larger than its files.
-constexpr uint64_t kMaxArchiveBytes = kMaxUploadBytes + (kMaxUploadBytes / 16);
-// How long one is kept that no job names, as when a submit was interrupted.
-constexpr absl::Duration kUnusedFor = absl::Hours(1);
+constexpr absl::Duration kRemovalInterval = absl::Minutes(15);
 
-bool IsStale(const std::string& path) {
-  struct stat info{};
-  return stat(path.c_str(), &info) == 0 &&
-         absl::Now() - absl::TimeFromTimespec(info.st_mtim) > kUnusedFor;
+bool ShareADisk(const std::string& path, const std::string& other) {
+  const absl::StatusOr<Disk> first = DiskOf(path);
+  const absl::StatusOr<Disk> second = DiskOf(other);
+  return first.ok() && second.ok() && first->device == second->device;
 }
 
 }  // namespace
 
 UploadService::UploadService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
-                             std::string folder)
+                             Retention& retention, std::string folder, uint64_t quota_bytes)
     : coordinator_(coordinator),
-      folder_(std::move(folder)),
+      retention_(retention),
+      store_(std::move(folder), quota_bytes),
       next_removal_(control_loop, [this] { RemoveUnused(); }) {
-  gate.Route(rpc::kPutUpload, Caller::USER, loop_,
-             [this](const Caller& caller, const auto& call, const v1::PutUploadRequest& request) {
-               const absl::Status stored = Put(caller, request);
-               stored.ok() ? call.Reply(v1::PutUploadReply()) : call.Finish(stored);
-             });
+  gate.Route(rpc::kPutUpload, Caller::USER, loop_, std::bind_front(&UploadService::Put, this));
   gate.Route(rpc::kFetchUpload, Caller::HOST, loop_,
              [this, &control_loop](const Caller& caller, const FetchCall& call,
                                    const v1::FetchUploadRequest& request) {
@@ -48,36 +42,23 @@ UploadService::UploadService(const Gate& gate, EventLoop& control_loop, Coordina
     // The jobs of `ctl check` share one, in turn.
     if (!HasEnded(job.state()) || !job.spec().has_upload() || job.spec().unlisted()) return;
     if (spent_.empty()) next_removal_.After(absl::Seconds(1));
-    spent_.insert(PathOf(job.user(), job.spec().upload().id()));
+    spent_.insert(store_.PathOf(job.user(), job.spec().upload().id()));
   });
   loop_.RunInBackground();
   RemoveUnused();
 }
 
-std::string UploadService::PathOf(const std::string& user, const std::string& id) const {
-  return absl::StrCat(folder_, "/", id, "-", user);
-}
-
-absl::Status UploadService::Put(const Caller& caller, const v1::PutUploadRequest& request) const {
-  RETURN_IF_ERROR(CheckUploadId(request.id()));
-  if (request.offset() > kMaxArchiveBytes - request.data().size()) {
-    return Invalid("the upload is larger than the limit of 1 GiB");
+void UploadService::Put(const Caller& caller, const PutCall& call,
+                        const v1::PutUploadRequest& piece) {
+  const bool logs_give_way = ShareADisk(ParentFolder(store_.folder()), retention_.log_root());
+  const absl::Status stored =
+      store_.Put(caller.name(), piece, logs_give_way ? retention_.log_bytes() : 0);
+  if (!stored.ok()) {
+    call.Finish(stored);
+    return;
   }
-  const std::string path = PathOf(caller.name(), request.id());
-  RETURN_IF_ERROR(MakeFolder(folder_));
-  ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY | O_CREAT));
-  if (request.offset() > FileSize(file.get()).value_or(0)) {
-    return absl::DataLossError("the controller has lost the start of the upload; submit again");
-  }
-  lseek(file.get(), static_cast<off_t>(request.offset()), SEEK_SET);
-  absl::Status stored = WriteAll(file.get(), request.data());
-  if (request.last()) {
-    for (const std::string& part : {path, folder_, ParentFolder(folder_)}) {
-      stored.Update(SyncPath(part));
-    }
-  }
-  if (!stored.ok()) unlink(path.c_str());
-  return Annotate(stored, "the controller cannot store the upload");
+  retention_.OnWritten(piece.data().size());
+  retention_.WhenThereIsRoom(loop_, [call] { call.Reply(v1::PutUploadReply()); });
 }
 
 void UploadService::Send(const FetchCall& call, const std::shared_ptr<Fd>& file, uint64_t offset) {
@@ -95,12 +76,15 @@ void UploadService::Send(const FetchCall& call, const std::shared_ptr<Fd>& file,
 void UploadService::Fetch(const Caller& caller, const FetchCall& call,
                           const v1::FetchUploadRequest& request) {
   const auto part = coordinator_.cluster().PartOf(caller.name(), request.attempt_id());
-  const std::string path = part ? PathOf(part->job->user(), part->job->spec().upload().id()) : "";
+  const std::string path =
+      part ? store_.PathOf(part->job->user(), part->job->spec().upload().id()) : "";
   loop_.Post([call, path, offset = request.offset()] {
     if (path.empty()) {
       call.Finish(absl::PermissionDeniedError("this host has no part in that attempt"));
     } else if (absl::StatusOr<Fd> file = Open(path, O_RDONLY); file.ok()) {
       Send(call, std::make_shared<Fd>(*std::move(file)), offset);
+    } else if (IsShortage(file.status())) {
+      call.Finish(absl::UnavailableError(file.status().message()));  // The agent asks again.
     } else {
       call.Finish(Annotate(file.status(), "the controller lacks it, so submit the job again"));
     }
@@ -108,19 +92,17 @@ void UploadService::Fetch(const Caller& caller, const FetchCall& call,
 }
 
 void UploadService::RemoveUnused() {
-  next_removal_.After(kUnusedFor / 4);
+  next_removal_.After(kRemovalInterval);
   std::set<std::string> used;
   for (const auto& [id, job] : coordinator_.cluster().jobs()) {
     const v1::JobSpec& spec = job.record().spec();
     if (!job.ended() && spec.has_upload()) {
-      used.insert(PathOf(job.record().user(), spec.upload().id()));
+      used.insert(store_.PathOf(job.record().user(), spec.upload().id()));
     }
   }
   loop_.Post([this, used = std::move(used), spent = std::exchange(spent_, {})] {
-    for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) {
-      const std::string path = absl::StrCat(folder_, "/", name);
-      if (!used.contains(path) && (spent.contains(path) || IsStale(path))) unlink(path.c_str());
-    }
+    const absl::Status removed = store_.RemoveUnused(used, spent);
+    if (!removed.ok()) LogWarning("cannot remove old uploads: ", removed.message());
   });
 }
 

@@ -7,6 +7,8 @@
 
 #include "controller/service/coordinator.h"
 #include "controller/service/gate.h"
+#include "controller/service/retention.h"
+#include "controller/store/upload_store.h"
 
 namespace muster {
 
@@ -14,14 +16,13 @@ namespace muster {
 class UploadService {
  public:
   UploadService(const Gate& gate, EventLoop& control_loop, Coordinator& coordinator,
-                std::string folder);
+                Retention& retention, std::string folder, uint64_t quota_bytes);
 
  private:
+  using PutCall = rpc::Stream<v1::PutUploadRequest, v1::PutUploadReply>;
   using FetchCall = rpc::Stream<v1::FetchUploadRequest, v1::UploadPiece>;
 
-  // A job can name only its own user's.
-  std::string PathOf(const std::string& user, const std::string& id) const;
-  absl::Status Put(const Caller& caller, const v1::PutUploadRequest& request) const;
+  void Put(const Caller& caller, const PutCall& call, const v1::PutUploadRequest& piece);
   static void Send(const FetchCall& call, const std::shared_ptr<Fd>& file, uint64_t offset);
 
   // These two run on the control loop.
@@ -29,7 +30,8 @@ class UploadService {
   void RemoveUnused();
 
   Coordinator& coordinator_;
-  const std::string folder_;
+  Retention& retention_;
+  UploadStore store_;
   EventLoop loop_;
   // Those of jobs that have just ended.
   std::set<std::string> spent_;

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/os/disk.h"
 #include "controller/store/schema.h"
 
 namespace muster {
@@ -47,7 +48,10 @@ absl::StatusOr<Database> Database::Open(const std::string& path) {
   // An ended job's secrets are not to linger in free pages.
   RETURN_IF_ERROR(sqlite.Run("PRAGMA secure_delete = ON"));
   RETURN_IF_ERROR(UpgradeSchema(sqlite));
-  RETURN_IF_ERROR(sqlite.Run("PRAGMA journal_mode = WAL"));
+  ASSIGN_OR_RETURN(const Disk disk, DiskOf(path));
+  // A write-ahead log keeps its index in shared memory, which a network file system does not share.
+  RETURN_IF_ERROR(sqlite.Run(disk.remote_kind.empty() ? "PRAGMA journal_mode = WAL"
+                                                      : "PRAGMA journal_mode = TRUNCATE"));
   return Database(std::move(sqlite));
 }
 
@@ -138,19 +142,36 @@ absl::StatusOr<std::vector<v1::JobRecord>> Database::LatestJob(const std::string
   return SelectJobs("listed AND user = ? AND name = ? ORDER BY id DESC LIMIT 1", {user, name});
 }
 
-absl::StatusOr<std::vector<v1::JobRecord>> Database::EndedJobs(uint64_t limit) {
-  return SelectJobs("listed AND active = 0 ORDER BY id DESC LIMIT ?", {limit});
+absl::StatusOr<std::vector<uint64_t>> Database::LatestEndedIds(uint64_t limit) {
+  std::vector<uint64_t> ids;
+  RETURN_IF_ERROR(
+      sqlite_.Run("SELECT id FROM jobs WHERE listed AND active = 0 ORDER BY id DESC LIMIT ?",
+                  {limit}, [&](const Sqlite::Row& row) { ids.push_back(row.Number(0)); }));
+  return ids;
+}
+
+absl::Status Database::VisitEndedJobs(uint64_t first_id, uint64_t limit, const JobVisitor& visit) {
+  return VisitJobs("listed AND active = 0 AND id >= ? ORDER BY id LIMIT ?", {first_id, limit},
+                   visit);
 }
 
 absl::StatusOr<std::vector<v1::JobRecord>> Database::SelectJobs(
     absl::string_view condition, std::initializer_list<Sqlite::Value> values) {
   std::vector<v1::JobRecord> jobs;
-  RETURN_IF_ERROR(sqlite_.Run(
+  RETURN_IF_ERROR(
+      VisitJobs(condition, values, [&](v1::JobRecord job) { jobs.push_back(std::move(job)); }));
+  return jobs;
+}
+
+absl::Status Database::VisitJobs(absl::string_view condition,
+                                 std::initializer_list<Sqlite::Value> values,
+                                 const JobVisitor& visit) {
+  return sqlite_.Run(
       absl::StrCat("SELECT id, record, checksum, user, name, end_time FROM jobs WHERE ", condition),
       values, [&](const Sqlite::Row& row) {
-        if (!Parse(row, jobs.emplace_back())) jobs.back() = DamagedJob(row);
-      }));
-  return jobs;
+        v1::JobRecord job;
+        visit(Parse(row, job) ? std::move(job) : DamagedJob(row));
+      });
 }
 
 template <typename Record>

@@ -42,13 +42,19 @@ class Database {
   // An empty name matches any.
   absl::StatusOr<std::vector<v1::JobRecord>> LatestJob(const std::string& user,
                                                        const std::string& name);
-  absl::StatusOr<std::vector<v1::JobRecord>> EndedJobs(uint64_t limit);
+
+  // These two pass over unlisted jobs. The second goes in order of id.
+  absl::StatusOr<std::vector<uint64_t>> LatestEndedIds(uint64_t limit);
+  using JobVisitor = std::function<void(v1::JobRecord)>;
+  absl::Status VisitEndedJobs(uint64_t first_id, uint64_t limit, const JobVisitor& visit);
 
  private:
   explicit Database(Sqlite sqlite) : sqlite_(std::move(sqlite)) {}
 
   absl::StatusOr<std::vector<v1::JobRecord>> SelectJobs(
       absl::string_view condition, std::initializer_list<Sqlite::Value> values = {});
+  absl::Status VisitJobs(absl::string_view condition, std::initializer_list<Sqlite::Value> values,
+                         const JobVisitor& visit);
   template <typename Record>
   absl::StatusOr<std::vector<Record>> SelectKeyed(absl::string_view table);
   template <typename Record>

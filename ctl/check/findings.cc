@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 #include "common/base/text.h"
 #include "common/base/times.h"
@@ -60,6 +61,11 @@ Reading ReadGpus(const CheckedHost& host) {
   Reading reading{.text = DescribeModels(host.status)};
   if (const std::string used = UsedByOthers(host.status); !used.empty()) {
     reading = {.text = reading.text, .level = Level::kWarning, .advice = used};
+  }
+  if (!host.status.warnings().empty()) {
+    reading = {.text = reading.text,
+               .level = Level::kWarning,
+               .advice = absl::StrJoin(host.status.warnings(), "; ")};
   }
   if (!host.status.device_trouble().empty()) {
     reading = {

@@ -12,8 +12,10 @@ namespace muster {
 namespace {
 
 std::string Remark(const v1::HostStatus& host) {
-  std::vector<std::string> remarks = {host.reason(), Printable(host.device_trouble()),
+  const std::string trouble = Printable(host.device_trouble());
+  std::vector<std::string> remarks = {host.reason(), trouble == host.reason() ? "" : trouble,
                                       UsedByOthers(host)};
+  remarks.insert(remarks.end(), host.warnings().begin(), host.warnings().end());
   for (const uint64_t id : host.unrecorded_job_ids()) {
     remarks.push_back(
         absl::StrCat("runs job ", id, " with no record here; 'ctl cancel ", id, "' stops it"));
@@ -25,7 +27,7 @@ std::string Remark(const v1::HostStatus& host) {
 }
 
 Row RowOf(const v1::HostStatus& host) {
-  Style style = host.reason().empty() ? Style::kGreen : Style::kYellow;
+  Style style = host.reason().empty() && host.warnings().empty() ? Style::kGreen : Style::kYellow;
   if (host.state() == v1::HostStatus::LOST) style = Style::kRed;
   const auto free = std::ranges::count_if(host.gpus(), &v1::HostStatus::Gpu::free);
   return {{host.name()},

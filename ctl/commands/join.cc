@@ -60,7 +60,8 @@ absl::StatusOr<AgentOptions> OptionsFor(const JoinSettings& settings, const Clus
   const std::string caller = env[under_slurm ? "SLURM_LAUNCH_NODE_IPADDR" : "SSH_CONNECTION"];
   ASSIGN_OR_RETURN(options.controller,
                    FindController(settings.controllers, token, caller.substr(0, caller.find(' '))));
-  if (settings.owner != CurrentUserName()) options.more_flags = {"--owner", settings.owner};
+  ASSIGN_OR_RETURN(const std::string user, CurrentUserName());
+  if (settings.owner != user) options.more_flags = {"--owner", settings.owner};
   // Where Slurm grants no GPU it sets no mask, and the node's GPUs may be other jobs'.
   const bool granted_none = under_slurm && std::ranges::all_of(kVendors, [&](v1::Vendor vendor) {
                               return env[VisibleDevicesVariable(vendor)].empty();

@@ -35,7 +35,9 @@ std::string DefaultFolder() {
 
 // The folder of the cluster that is up, or "".
 absl::StatusOr<std::string> FindEarlier() {
-  if (ReadFile(ConfigPath()).value_or("").empty()) return "";
+  const absl::StatusOr<std::string> text = ReadFile(ConfigPath());
+  if (text.ok() ? text->empty() : absl::IsNotFound(text.status())) return "";
+  RETURN_IF_ERROR(text.status());
   const absl::StatusOr<ClientConfig> config = ReadClientConfig(ConfigPath());
   if (!config.ok() || config->started_in.empty()) {
     return Refused(ConfigPath(),

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
+#include "common/job/log_record.h"
 #include "ctl/view/terminal.h"
 
 namespace muster {
@@ -61,7 +62,7 @@ void LineFormatter::MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, s
   const LineOptions unfiltered{.timestamps = options_.timestamps, .terminal = options_.terminal};
   LineFormatter(label_, unfiltered)
       .Emit(bytes ? absl::StrCat("[muster: ", *bytes, " bytes of output were lost here]")
-                  : "[muster: the end of this output may be missing]",
+                  : kEndMayBeMissing,
             unix_nanos, '\n', out);
 }
 

@@ -74,8 +74,8 @@ absl::Status CheckOwned(const std::string& path) {
   return info.st_uid == geteuid() ? absl::OkStatus() : Refused(path, " is another user's");
 }
 
-std::vector<std::string> Subfolders(const std::string& folder) {
-  std::vector<std::string> paths = ListFolder(folder).value_or(std::vector<std::string>());
+absl::StatusOr<std::vector<std::string>> Subfolders(const std::string& folder) {
+  ASSIGN_OR_RETURN(std::vector<std::string> paths, ListFolderIfThere(folder));
   for (std::string& path : paths) path = absl::StrCat(folder, "/", path);
   return paths;
 }
@@ -100,7 +100,8 @@ absl::Status EndLockHolders(const std::vector<std::string>& folders, int signal,
 absl::StatusOr<ClusterFolder> ClusterFolder::Make(const std::string& path) {
   RETURN_IF_ERROR(MakeFolder(path));
   RETURN_IF_ERROR(CheckOwned(path));
-  if (!Subfolders(path).empty()) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> contents, Subfolders(path));
+  if (!contents.empty()) {
     return Refused(path,
                    " is not empty; if a cluster is there, stop it with 'ctl down --state-dir ",
                    path, "'");
@@ -116,6 +117,7 @@ absl::StatusOr<ClusterFolder> ClusterFolder::Open(const std::string& path) {
   RETURN_IF_ERROR(CheckOwned(path));
   ClusterFolder folder(path);
   const absl::StatusOr<std::string> bytes = ReadFile(path + kRecordFile);
+  if (!absl::IsNotFound(bytes.status())) RETURN_IF_ERROR(bytes.status());
   if (!bytes.ok() || !folder.record_.ParseFromString(*bytes)) {
     return Refused(path, " is not a cluster that ctl started");
   }
@@ -164,14 +166,13 @@ absl::StatusOr<Daemon> ClusterFolder::StartAgent(const AgentOptions& options) co
 
 absl::Status ClusterFolder::Stop() const {
   // The daemons first, so that no new keeper can start.
-  std::vector<std::string> daemons = Subfolders(path_ + "/agents");
+  ASSIGN_OR_RETURN(std::vector<std::string> daemons, Subfolders(path_ + "/agents"));
   daemons.push_back(path_ + "/controller");
   RETURN_IF_ERROR(EndLockHolders(daemons, SIGKILL, absl::Seconds(30)));
   std::vector<std::string> keepers;
   for (const std::string& agent : daemons) {
-    for (std::string& attempt : Subfolders(agent + "/attempts")) {
-      keepers.push_back(std::move(attempt));
-    }
+    ASSIGN_OR_RETURN(const std::vector<std::string> attempts, Subfolders(agent + "/attempts"));
+    keepers.insert(keepers.end(), attempts.begin(), attempts.end());
   }
   return EndLockHolders(keepers, SIGTERM, absl::Minutes(2));
 }

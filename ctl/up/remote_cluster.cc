@@ -14,12 +14,13 @@ namespace muster {
 namespace {
 
 // Each host finds the one that works for it. Loopback is for a host that is this machine.
-std::vector<Endpoint> WaysToReach(const Endpoint& listening, std::optional<Endpoint> given) {
+absl::StatusOr<std::vector<Endpoint>> WaysToReach(const Endpoint& listening,
+                                                  std::optional<Endpoint> given) {
   if (given && given->port == 0) given->port = listening.port;
-  if (given) return {*given};
-  if (!IsWildcard(listening.host)) return {listening};
+  if (given || !IsWildcard(listening.host)) return std::vector{given.value_or(listening)};
+  ASSIGN_OR_RETURN(const std::vector<Interface> interfaces, ListInterfaces());
   std::vector<Endpoint> ways;
-  for (const Interface& interface : ListInterfaces()) {
+  for (const Interface& interface : interfaces) {
     if (CheckAddress(interface.address).ok()) ways.push_back({interface.address, listening.port});
   }
   std::ranges::stable_partition(ways, [](const Endpoint& way) { return !IsLoopback(way.host); });
@@ -33,9 +34,9 @@ absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folde
   ASSIGN_OR_RETURN(ClientConfig config, folder.StartController(settings.listen));
   RETURN_IF_ERROR(SaveConfig(config));
   ASSIGN_OR_RETURN(const Endpoint listening, ParseEndpoint(folder.record().listen(), 0));
-  const JoinSettings join{.controllers = WaysToReach(listening, settings.controller),
-                          .owner = CurrentUserName(),
-                          .devices = settings.devices};
+  JoinSettings join{.devices = settings.devices};
+  ASSIGN_OR_RETURN(join.controllers, WaysToReach(listening, settings.controller));
+  ASSIGN_OR_RETURN(join.owner, CurrentUserName());
   Client client(config);
   ASSIGN_OR_RETURN(const Joined joined,
                    settings.hosts.empty()

@@ -121,6 +121,9 @@ std::string ReportOn(const Status& job, const Painter& paint) {
   report += Evidence(job.cause());
   if (job.state() != Status::SUCCEEDED) report += Bystanders(job) + FirstFailure(job);
   for (const std::string& note : job.notes()) absl::StrAppend(&report, note, "\n");
+  for (const std::string& warning : job.warnings()) {
+    absl::StrAppend(&report, paint(Style::kYellow, "warning:"), " ", warning, "\n");
+  }
   return report;
 }
 

@@ -79,18 +79,19 @@ void ProgressLine::Show(std::string text) {
   PrintToStderr(CutToWidth(shown_, TerminalSize(STDERR_FILENO).columns - 1) + "\r");
 }
 
-std::string FormatTable(const std::vector<Row>& rows) {
-  std::vector<size_t> widths(rows.front().size());
+std::string Table::Format(const std::vector<Row>& rows) {
+  const bool has_heading = widths_.empty();
   for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i].text));
+    widths_.resize(std::max(widths_.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths_[i] = std::max(widths_[i], Width(row[i].text));
   }
   const Painter paint(STDOUT_FILENO);
   std::string table;
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      line += paint(&row == rows.data() ? Style::kBold : row[i].style, row[i].text);
-      line.append(widths[i] - Width(row[i].text) + 2, ' ');
+      line += paint(has_heading && &row == rows.data() ? Style::kBold : row[i].style, row[i].text);
+      line.append(widths_[i] - Width(row[i].text) + 2, ' ');
     }
     absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
   }

@@ -83,7 +83,16 @@ struct Cell {
 using Row = std::vector<Cell>;
 
 // Aligned columns, for standard output. The first row is the heading.
-std::string FormatTable(const std::vector<Row>& rows);
+class Table {
+ public:
+  // A long table may be given in parts. Its columns widen where a later part needs that.
+  std::string Format(const std::vector<Row>& rows);
+
+ private:
+  std::vector<size_t> widths_;
+};
+
+inline std::string FormatTable(const std::vector<Row>& rows) { return Table().Format(rows); }
 inline void PrintTable(const std::vector<Row>& rows) { Print(FormatTable(rows)); }
 
 }  // namespace muster

@@ -27,8 +27,9 @@ absl::Status Fill(const std::vector<std::string>& arguments) {
   ASSIGN_OR_RETURN(const size_t waiting, ParseNumber(arguments[2], 0, 1'000'000));
   ASSIGN_OR_RETURN(Database database, Database::Open(arguments[0]));
   ASSIGN_OR_RETURN(StoredState state, database.LoadCluster());
-  ASSIGN_OR_RETURN(const std::vector<v1::JobRecord> ended, database.EndedJobs(1));
-  if (ended.empty() || state.active_jobs.empty()) return Refused("there is no job to copy");
+  ASSIGN_OR_RETURN(const std::vector<uint64_t> ids, database.LatestEndedIds(1));
+  if (ids.empty() || state.active_jobs.empty()) return Refused("there is no job to copy");
+  ASSIGN_OR_RETURN(const std::vector<v1::JobRecord> ended, database.JobWithId(ids.front()));
   RETURN_IF_ERROR(AddCopies(database, ended.front(), finished, state.last_job_id));
   return AddCopies(database, state.active_jobs.back(), waiting, state.last_job_id);
 }

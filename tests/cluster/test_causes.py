@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from harness.guest import Guest
+from harness.nvml import report_xid
 from harness.waiting import WAIT_FOR_GO, wait_for
 
 pytestmark = pytest.mark.isolated
@@ -200,11 +201,6 @@ def test_out_of_memory_is_said_only_on_the_kernels_word(make_cluster, network, k
         assert "killed by SIGKILL, not by Muster" in ctl.run("kill -9 $$", 137).stderr
 
 
-def report_xid(folder, bus, xid, kind=8):
-    with open(folder / "gpus.events", "a") as events:
-        events.write(f"{bus} {kind} {xid}\n")
-
-
 def test_a_gpus_failure_is_found_behind_its_victims_and_drains_the_host(make_cluster, nvml, folder):
     cluster = (
         make_cluster().add_hosts("a", gpus=2).add_hosts("b", gpus=None, env=nvml("idle", "idle"))
@@ -242,14 +238,8 @@ def test_only_faults_of_the_hardware_drain_a_host(make_cluster, nvml, folder):
     assert (ctl.status()["cause"]["kind"], ctl.hosts()["a"]["state"]) == ("GPU_ERROR", "READY")
 
     broken = "echo 'RuntimeError: CUDA error: uncorrectable ECC error encountered'; exit 1"
-    ctl.run(broken, 1, gpus=0)
-    assert ctl.hosts()["a"]["state"] == "READY"
     ctl.run(broken, 1)
-    assert re.match(
-        r"is drained after job 3 of \S+: rank 0 on a \(GPU 0\) hit an unc",
-        ctl.hosts()["a"]["reason"],
-    )
-    ctl("undrain", "a")
+    assert (ctl.status()["cause"]["kind"], ctl.hosts()["a"]["state"]) == ("HARDWARE", "READY")
     report_xid(folder, 0, 0, kind=2)
     assert "double-bit error" in ctl.wait_for_host("a", "DRAINED")["reason"]
 

@@ -1,11 +1,14 @@
 """Disks fill up, and what is on them gets damaged."""
 
 import contextlib
+import random
 import re
 import sqlite3
+import subprocess
 
 import pytest
 
+from harness import api
 from harness.counting import COUNT, assert_counted
 from harness.waiting import WAIT_FOR_GO, wait_for
 
@@ -195,3 +198,98 @@ def test_a_ruined_database_or_host_secret_is_named_with_its_remedy(cluster):
         path.write_bytes(b"junk" * 2000)
     assert cluster.controller.start(wait=False).process.wait(60) == 1
     assert "muster.db: file is not a database; restore a backup" in cluster.controller.log
+
+
+def test_a_flood_on_a_small_disk_is_pruned_and_keeps_no_one_out(cluster, ctl, small_disk):
+    ctl.run("echo precious", gpus=0)
+    small_disk(cluster.controller, cluster.controller.state, "24m")
+    flood = ctl.submit(f"yes $(printf %099d 0) | head -c 90M; echo end; {WAIT_FOR_GO}", gpus=0)
+    while not ctl("logs", flood, "--tail", 1).stdout.endswith("end\n"):
+        ctl("wait", ctl.submit("true", gpus=0))
+    assert "cannot store" not in cluster.controller.log
+    assert bytes_accounted_for(ctl("logs", flood).stdout) == (90 << 20) + len("end\n")
+    assert ctl("logs", 1).stdout == "precious\n"
+
+
+def test_old_logs_give_way_when_something_else_fills_the_disk(cluster, ctl, small_disk):
+    disk = small_disk(cluster.controller, cluster.controller.state, "32m")
+    for _ in range(4):
+        ctl("wait", ctl.submit("head -c 3M /dev/zero", gpus=0))
+    disk.fill()
+    ctl.job_file("true", gpus=0)
+    wait_for(lambda: ctl("run", "job.yaml", status=None).returncode == 0)
+    assert re.match(GAP, ctl("logs", 1).stdout)
+    assert bytes_accounted_for(ctl("logs", 4).stdout) == 3 << 20
+
+
+def queue_uploads(ctl, folder):
+    """Submits jobs of 3 MiB each until one is refused, and returns their ids and the refusal."""
+    (ctl.work / "data").write_bytes(random.Random(1).randbytes(3 << 20))
+    file = ctl.job_file("true", hosts=["a"], upload=True, upload_to=folder / "to")
+    jobs = []
+    while (submit := ctl("submit", file, status=None)).returncode == 0:
+        jobs.append(submit.stdout.strip())
+        assert len(jobs) < 20
+    return jobs, submit.stderr
+
+
+def test_uploads_cannot_fill_the_disk_that_their_jobs_need(cluster, ctl, small_disk, folder):
+    small_disk(cluster.controller, cluster.controller.state, "32m")
+    ctl("drain", "a")
+    jobs, refusal = queue_uploads(ctl, folder)
+    assert "a quarter of the space on the controller's disk; wait for some of your" in refusal
+    assert len(queue_uploads(cluster.ctl_of("ada"), folder)[0]) == len(jobs) == 2
+    assert "all users' uploads would take more" in queue_uploads(cluster.ctl_of("bob"), folder)[1]
+    ctl("undrain", "a")
+    ctl("wait", jobs[-1])
+    wait_for(lambda: not list(cluster.controller.state.glob("uploads/*")))
+
+
+def test_each_user_has_a_quota_of_uploads(make_cluster, folder):
+    cluster = make_cluster(flags=["--upload-quota", "7MiB"]).add_hosts("a")
+    ctl = cluster.ctl
+    ctl("drain", "a")
+    jobs, refusal = queue_uploads(ctl, folder)
+    assert "more than 7.0 MiB, the controller's --upload-quota" in refusal
+    cluster.controller.restart()
+    assert queue_uploads(ctl, folder)[0] == []
+    assert len(list(cluster.controller.state.glob("uploads/*"))) == len(jobs) == 2
+    ctl("cancel", jobs[0])
+    wait_for(lambda: ctl("submit", "job.yaml", status=None).returncode == 0)
+
+
+def test_a_repeated_submit_that_meets_a_full_disk_leaves_its_job_running(cluster, ctl, small_disk):
+    disk = small_disk(cluster.controller, cluster.controller.state)
+    spec = {"command": {"shell": WAIT_FOR_GO.encode()}, "gpus": {"count": 0}}
+    request = api.modules()[0].SubmitRequest(
+        spec=spec | {"workdir": bytes(ctl.work)}, request_id="x"
+    )
+    with api.connect(cluster) as control:
+        job = control.Submit(request).id
+        ctl.wait_for_state(job, "RUNNING")
+        disk.fill()
+        ctl("submit", ctl.job_file("true"), status=1)
+        assert control.Submit(request).id == job
+    disk.free()
+    ctl.write("go", "")
+    ctl("wait", job)
+
+
+def test_a_state_folder_on_a_network_file_system_does_without_the_write_ahead_log(
+    cluster, ctl, need_fuse
+):
+    ctl.run("echo before", gpus=0)
+    state = cluster.controller.state
+    cluster.controller.stop()
+    behind = state.rename(state.with_name("behind"))
+    state.mkdir()
+    subprocess.run(["bindfs", behind, state], check=True)
+    try:
+        cluster.controller.start()
+        assert "is on FUSE, where SQLite's write-ahead log is unsafe" in cluster.controller.log
+        ctl.run("true", hosts=2)
+        assert not (state / "muster.db-wal").exists()
+        assert ctl("logs", 1).stdout == "before\n"
+    finally:
+        cluster.controller.stop()
+        subprocess.run(["umount", "--lazy", state], check=True)

@@ -11,6 +11,7 @@ import pytest
 
 from harness.counting import COUNT, assert_counted
 from harness.ctl import PROGRAMS, ROOT
+from harness.stored import assert_holds
 from harness.waiting import WAIT_FOR_GO, wait_for
 
 pytestmark = pytest.mark.isolated
@@ -186,16 +187,46 @@ def test_a_store_of_format_1_opens_whole(make_cluster):
     assert ctl.submit("true") == "5"
 
 
-def assert_holds(now, before):
-    """Later releases may add fields."""
-    if isinstance(before, dict):
-        for key, value in before.items():
-            assert_holds(now[key], value)
-    elif isinstance(before, list):
-        for pair in zip(now, before, strict=True):
-            assert_holds(*pair)
-    else:
-        assert now == before
+def test_the_state_folders_of_format_2_open_whole(make_cluster, network):
+    stored = ROOT / "tests/stored/format-2"
+    before = json.loads((stored / "answers.json").read_text())
+    cluster = make_cluster(network=network, flags=["--keep-for", "3650d"])
+    ctl = cluster.ctl
+    cluster.controller.stop()
+    shutil.rmtree(cluster.controller.state)
+    subprocess.run(["tar", "-xmf", stored / "state.tar.xz", "-C", cluster.folder], check=True)
+    cluster.controller.start()
+    for status in before["statuses"]:
+        now = ctl.status(status["id"])
+        changing = {
+            key: now[key] for key in ("waiting_for", "running_share") if "end_time" not in now
+        }
+        assert_holds(now, status | changing)
+    for job, output in before["logs"].items():
+        assert sorted(ctl("logs", job).stdout.splitlines()) == output
+    assert ctl.hosts()["b"]["reason"] == "has yet to reconnect"
+    assert (
+        "belongs to root"
+        in ctl("logs", 1, status=1, env={"MUSTER_CONFIG": cluster.folder / "ada.yaml"}).stderr
+    )
+    fetch = [
+        "curl",
+        "-sf",
+        "--noproxy",
+        "*",
+        "--oauth2-bearer",
+        before["view_key"],
+        "127.0.0.1:7471/metrics",
+    ]
+    assert b"muster_hosts" in subprocess.check_output(network.hub.wrap(fetch))
+
+    # Host a has the end of a job that it never told, and another job waits for its GPUs.
+    cluster.add_hosts("a", "b", gpus=2)
+    assert "exited with status 6" in ctl("wait", before["unreported"], status=6).stderr
+    assert ctl("logs", before["unreported"], "--rank", 0).stdout == "early\nlate\n"
+    ctl("wait", before["queued"])
+    assert ctl("logs", before["queued"], "--rank", 0).stdout == "kept\n"
+    assert ctl.hosts()["b"]["reason"] == "is drained by root: a fan is loud"
 
 
 def test_a_later_format_is_refused_and_left_alone(make_cluster):

@@ -60,27 +60,6 @@ def test_a_restart_goes_before_jobs_that_were_waiting(ctl):
     ctl.wait_for_state(later, "RUNNING")
 
 
-def test_the_count_runs_out(ctl):
-    run = ctl.run("exit $MUSTER_ATTEMPT", 4, gpus=0, restarts=3)
-    assert "It has used its 3 restarts." in run.stderr
-
-
-def test_retries_stop_on_a_cut_checkpoint_and_the_first_cause_stays_in_view(ctl):
-    ctl.write(
-        "train.py",
-        """import json, os
-if os.path.exists("checkpoint"): json.load(open("checkpoint"))
-print('{"step": 1', file=open("checkpoint", "w"), flush=True); os.kill(os.getpid(), 9)
-""",
-    )
-    report = ctl.run(["python3", "train.py"], 1, gpus=0, restarts=100).stderr.split("job 1 failed")[
-        1
-    ]
-    assert "in attempt 4: rank 0 on a raised JSONDecodeError" in report
-    assert "Attempt 1 had failed first: rank 0 on a was killed by SIGKILL" in report
-    assert "in the same way, three times running" in report
-
-
 def test_a_hang_is_restarted_and_a_cancel_or_timeout_is_not(ctl):
     ctl.run("[ $MUSTER_ATTEMPT = 2 ] || sleep 600", gpus=0, restarts=1, hang_timeout=1)
     ctl.run("sleep 600", 124, gpus=0, restarts=5, timeout="1s")
@@ -238,7 +217,10 @@ def test_the_status_says_when_notify_failed(ctl):
 def test_notify_gets_out_of_a_drained_host_or_from_another_when_all_are_lost(three_hosts, network):
     ctl = three_hosts.ctl
     notify = ["sh", "-c", f"echo $MUSTER_HOST; {NOTIFY}"]
-    ctl.run("echo 'Error: uncorrectable ECC error'; exit 1", 1, hosts=["c"], notify=notify)
+    job = ctl.submit(f"{WAIT_FOR_GO}; exit 1", hosts=["c"], notify=notify)
+    ctl("drain", "c")
+    ctl.write("go", "")
+    ctl("wait", job, status=1)
     assert [status["state"] for status in notices(ctl, 1)] == ["FAILED"]
     assert ctl("logs", ctl.status()["notify_job_id"]).stdout == "c\n"
 

@@ -197,3 +197,23 @@ def test_a_host_keeps_nothing_of_a_job_that_has_ended(cluster, ctl):
     ctl.run("echo hi", hosts=2)
     wait_for(lambda: not list(cluster.folder.glob("*/attempts/*")))
     assert ctl("logs", "--rank", 3).stdout == "hi\n"
+
+
+@pytest.mark.parametrize("event", ["agent", "controller", "drain"])
+def test_a_big_job_keeps_its_place_while_a_host_is_away(cluster, ctl, event):
+    first = ctl.submit(WAIT_FOR_GO, hosts=["b"], gpus=1)
+    ctl.wait_for_state(first, "RUNNING")
+    big = ctl.submit("true", hosts=2)
+    small = ctl.submit("sleep 600", gpus=1)
+    if event == "drain":
+        ctl("drain", "b")
+    else:
+        cluster.agents["b"].stop()
+        if event == "controller":
+            cluster.controller.restart()
+        wait_for(lambda: [host["connected"] for host in ctl.hosts().values()] == [True, False])
+    assert ctl.status(small)["waiting_for"] == "GPUs that earlier jobs in the queue need"
+    ctl("undrain", "b") if event == "drain" else cluster.agents["b"].start()
+    ctl.write("go", "")
+    ctl("wait", big)
+    ctl.wait_for_state(small, "RUNNING")

@@ -18,12 +18,12 @@ from harness.waiting import LIMIT, wait_for
 class Cluster:
     """A real controller and real agents: on loopback, or on the machines of a Network."""
 
-    def __init__(self, folder, network=None, user=None, flags=()):
+    def __init__(self, folder, network=None, user=None, flags=(), programs=PROGRAMS):
         self.folder = Path(folder)
         self.network = network
         self.agents = {}
         self._users = []
-        self.programs = PROGRAMS
+        self.programs = programs
         self._account = {}
         if user:
             entry = pwd.getpwnam(user)

@@ -31,8 +31,8 @@ class Daemon:
 
     def start(self, wait=True):
         self._take_notifications()
-        env = {"PATH": os.environ["PATH"], "NOTIFY_SOCKET": str(self._socket_path), **self.env}
-        env["TMPDIR"] = str(self.state.parent)
+        env = {"PATH": os.environ["PATH"], "TMPDIR": str(self.state.parent), **self.env}
+        env["NOTIFY_SOCKET"] = str(self._socket_path)
         with open(self.log_path, "ab") as log:
             self.process = subprocess.Popen(self.command, stderr=log, env=env, **self._popen)
         if wait:
@@ -54,6 +54,12 @@ class Daemon:
         index = self.command.index("--state-dir") - 1
         self.command[index] = shutil.copy(self.command[index], folder)
         return folder
+
+    def switch_to(self, programs):
+        """Restarts it as the program of the same name in that folder."""
+        index = self.command.index("--state-dir") - 1
+        self.command[index] = str(programs / Path(self.command[index]).name)
+        self.restart()
 
     def send(self, number):
         self.process.send_signal(number)

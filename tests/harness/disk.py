@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import shutil
 import subprocess
@@ -27,3 +28,16 @@ class SmallDisk:
 
     def close(self):
         subprocess.run(["umount", "--lazy", self.path], check=True)
+
+
+@contextlib.contextmanager
+def hung_mount(path):
+    """Covers a folder with a file system whose server never answers, like NFS in an outage."""
+    with open("/dev/fuse", "r+b", buffering=0) as device:
+        options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
+        command = ["mount", "--internal-only", "-t", "fuse", "-o", options, "hung", path]
+        subprocess.run(command, pass_fds=[device.fileno()], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["umount", "--lazy", "--no-canonicalize", path], check=True)

@@ -1,14 +1,18 @@
 // A stand-in for libnvidia-ml.so.1, which is the one thing that the tests fake.
 //
 // $FAKE_NVML names a file, read at each call, with a line for each GPU: "BUS STATE MODEL". STATE is
-// idle, busy, hidden or lost. A first line of "mismatch" makes the library fail to start.
-// Each line "BUS TYPE XID" that is added to $FAKE_NVML.events becomes an event.
+// idle, busy, hidden, lost, mig or hung. A first line of "mismatch" makes the library fail to
+// start. Each line "BUS TYPE XID" that is added to $FAKE_NVML.events becomes an event, and each
+// line "BUS PID" in $FAKE_NVML.processes is a process on that GPU. From its start until its
+// shutdown the library holds $FAKE_NVML.device open, as the real one does the GPUs' device files.
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
 #include <map>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -24,10 +28,29 @@ struct EventSet {
   size_t taken = 0;
 };
 
-std::ifstream OpenFile(const std::string& suffix = "") {
-  const char* path = std::getenv("FAKE_NVML");
-  return std::ifstream(path == nullptr ? "" : path + suffix);
+struct Session {
+  std::ofstream device;
+  // Events from before the start are not delivered.
+  size_t earlier_events = 0;
+};
+
+struct Process {
+  unsigned pid;
+  uint64_t memory;
+  uint64_t instances;
+};
+
+Session& TheSession() {
+  static Session session;
+  return session;
 }
+
+std::string PathOf(const std::string& suffix) {
+  const char* path = std::getenv("FAKE_NVML");
+  return path == nullptr ? "" : path + suffix;
+}
+
+std::ifstream OpenFile(const std::string& suffix = "") { return std::ifstream(PathOf(suffix)); }
 
 std::vector<Gpu> ReadGpus() {
   std::ifstream file = OpenFile();
@@ -39,7 +62,10 @@ std::vector<Gpu> ReadGpus() {
 }
 
 // A handle is the index plus one.
-Gpu GpuOf(uintptr_t handle) { return ReadGpus().at(handle - 1); }
+Gpu GpuOf(uintptr_t handle) {
+  const std::vector<Gpu> gpus = ReadGpus();
+  return handle <= gpus.size() ? gpus[handle - 1] : Gpu{.state = "lost"};
+}
 
 int Copy(const std::string& text, char* buffer, unsigned size) {
   buffer[text.copy(buffer, size - 1)] = '\0';
@@ -54,7 +80,21 @@ extern "C" {
 int nvmlInit_v2() {
   std::string first;
   OpenFile() >> first;
-  return first == "mismatch" ? 18 : 0;
+  if (first == "mismatch") return 18;
+  TheSession() = {.device = std::ofstream(PathOf(".device"))};
+  std::ifstream events = OpenFile(".events");
+  for (std::string line; std::getline(events, line);) ++TheSession().earlier_events;
+  return 0;
+}
+
+int nvmlShutdown() {
+  TheSession().device.close();
+  return 0;
+}
+
+int nvmlDeviceGetMigMode(uintptr_t handle, unsigned* mode, unsigned* pending) {
+  *mode = *pending = GpuOf(handle).state == "mig" ? 1 : 0;
+  return 0;
 }
 
 int nvmlSystemGetDriverVersion(char* buffer, unsigned size) {
@@ -68,6 +108,7 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, uintptr_t* handle) {
   *handle = index + 1;
+  while (GpuOf(*handle).state == "hung") std::this_thread::sleep_for(std::chrono::milliseconds(10));
   const std::string state = GpuOf(*handle).state;
   if (state == "lost") return 15;
   return state == "hidden" ? 4 : 0;
@@ -100,7 +141,12 @@ int nvmlDeviceGetMemoryInfo_v2(uintptr_t handle, uint64_t* memory) {
 }
 
 int nvmlEventSetCreate(EventSet** events) {
-  *events = new EventSet();
+  *events = new EventSet{.taken = TheSession().earlier_events};
+  return 0;
+}
+
+int nvmlEventSetFree(EventSet* events) {
+  delete events;
   return 0;
 }
 
@@ -125,10 +171,18 @@ int nvmlEventSetWait_v2(EventSet* events, uint64_t* event, unsigned /*millisecon
   return 10;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned* count, void* /*records*/) {
-  const unsigned room = *count;
-  *count = GpuOf(handle).state == "busy" ? 1 : 0;
-  return *count > room ? 7 : 0;
+// A GPU that is busy has a process that does not exist here, as one in another container would not.
+int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned* count, Process* records) {
+  const Gpu gpu = GpuOf(handle);
+  if (gpu.state == "lost") return 15;
+  std::vector<Process> processes(gpu.state == "busy" ? 1 : 0, {.pid = 1U << 30});
+  std::ifstream file = OpenFile(".processes");
+  for (unsigned bus = 0, pid = 0; file >> bus >> pid;) {
+    if (bus == gpu.bus) processes.push_back({.pid = pid});
+  }
+  if (std::exchange(*count, processes.size()) < processes.size()) return 7;
+  std::ranges::copy(processes, records);
+  return 0;
 }
 }
 // NOLINTEND(misc-use-internal-linkage)

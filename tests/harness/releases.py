@@ -1,7 +1,14 @@
-"""Programs that pass for another release's."""
+"""The latest release's programs, and programs that pass for a later one's."""
 
+import os
 import re
 import shutil
+from pathlib import Path
+
+from harness.ctl import ROOT
+
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "muster"
+RELEASED = _CACHE / "released" / (ROOT / "tests/released").read_text().strip() / "bin"
 
 MARK = re.compile(rb"@\(#\)muster (\d+)\.(\d+)\.\d+")
 

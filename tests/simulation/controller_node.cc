@@ -71,10 +71,15 @@ void ControllerNode::Submit(const v1::JobSpec& spec,
     reply(std::nullopt);
     return;
   }
+  if (disk_.jobs.contains(*id)) {
+    reply(*id);
+    return;
+  }
   Flush();
   Commit({}, {.on_stored = [reply, id] { reply(*id); },
               .on_trouble =
                   [this, id, name = spec.name()] {
+                    if (disk_.jobs.contains(*id)) return;
                     ledger_.Excuse(name);
                     Change().Cancel(*id, "the controller", /*skip_grace=*/true, scheduler_.now());
                   }});

@@ -269,6 +269,64 @@ TEST_F(ClusterTest, ChosenHostsAreAlike) {
   EXPECT_EQ(Status().hosts(1).name(), "c");
 }
 
+TEST_F(ClusterTest, AJobKeepsItsClaimsForAQuarterOfAnHourAfterAHostHasGone) {
+  cluster_->OnDisconnected("b", now_);
+  ASSERT_TRUE(Submit("host_count: 2").ok());
+  ASSERT_TRUE(Submit("").ok());
+  Pass(absl::Minutes(1), {"a"});
+  Orders();
+  Pass(absl::Minutes(10), {"a"});
+  Restart();
+  Hello("a");
+  Pass(absl::Minutes(4), {"a"});
+  EXPECT_THAT(Orders(), IsEmpty());
+  Pass(absl::Minutes(1), {"a"});
+  EXPECT_THAT(Orders(), ElementsAre("a find_port"));
+  EXPECT_EQ(Status(2).state(), v1::JobStatus::PREPARING);
+}
+
+TEST_F(ClusterTest, AJobThatCameAfterAHostHadGoneHoldsNoOneUp) {
+  cluster_->Drain("b", "by ada");
+  Orders();
+  ASSERT_TRUE(Submit("host_count: 2").ok());
+  ASSERT_TRUE(Submit("").ok());
+  EXPECT_THAT(Orders(), ElementsAre("a find_port"));
+}
+
+TEST_F(ClusterTest, ARestartThatLacksAHostGivesUpItsOtherGpusInTheEnd) {
+  StartJob("restarts: 1");
+  cluster_->Drain("b", "by ada");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  ASSERT_TRUE(Submit("").ok());
+  Orders();
+  Pass(absl::Minutes(14));
+  EXPECT_THAT(Orders(), IsEmpty());
+  Pass(absl::Minutes(1));
+  EXPECT_THAT(Orders(), ElementsAre("a find_port"));
+}
+
+TEST_F(ClusterTest, EveryXidThatCallsForAResetDrains) {
+  for (const int xid :
+       {46, 48, 62, 64, 79, 95, 109, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158}) {
+    Say("a", absl::StrCat("gpu_event { gpu_id: '0' xid: ", xid, " }"));
+    EXPECT_EQ(Host("a").state(), v1::HostStatus::DRAINED) << xid;
+    cluster_->Drain("a", "");
+  }
+  for (const int xid : {13, 31, 43, 45, 63, 74, 92, 94, 157}) {
+    Say("a", absl::StrCat("gpu_event { gpu_id: '0' xid: ", xid, " }"));
+    EXPECT_EQ(Host("a").state(), v1::HostStatus::READY) << xid;
+  }
+}
+
+TEST_F(ClusterTest, AHostWhoseDrainIsHeldBackIsChosenLast) {
+  Hello("c");
+  for (const char* host : {"a", "b"}) Say(host, "gpu_event { gpu_id: '0' xid: 79 }");
+  ASSERT_TRUE(Submit("").ok());
+  ASSERT_TRUE(Submit("").ok());
+  EXPECT_THAT(Orders(), ElementsAre("c find_port", "b find_port"));
+}
+
 TEST_F(ClusterTest, TheQueueHasALimitForEachUser) {
   for (size_t i = 0; i < kMaxWaitingJobsPerUser; ++i) ASSERT_TRUE(Submit("").ok());
   EXPECT_THAT(ErrorOf(Submit("")), HasSubstr("limit of 10,000"));

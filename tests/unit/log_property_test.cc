@@ -54,8 +54,8 @@ class LogJourney {
     std::optional<LogStore> store(store_folder_.path());
     int breaks = Below(5);
     v1::LogBatch batch;
-    for (batch.set_records(reader.Next()); !batch.records().empty();
-         batch.set_records(reader.Next())) {
+    for (batch.set_records(reader.Next().value()); !batch.records().empty();
+         batch.set_records(reader.Next().value())) {
       std::vector<int32_t> grown;
       ASSERT_TRUE(store->Append(logs_, batch, grown).ok());
       if (breaks == 0 || Below(2) == 0) continue;
@@ -79,10 +79,13 @@ class LogJourney {
       sizes[rank] = written[rank].size();
     }
     std::vector<v1::LogChunk> chunks;
-    std::optional<LogReader> reader;
+    std::unique_ptr<LogReader> reader;
     for (v1::ReadLogsReply reply; !reply.caught_up();) {
-      if (!reader || Below(2) == 0) reader.emplace(logs_.folder, request).ExpectSizes(sizes);
-      reply = reader->Next();
+      if (!reader || Below(2) == 0) {
+        reader = LogReader::Open(logs_.folder, request).value();
+        reader->ExpectSizes(sizes);
+      }
+      reply = reader->Next().value();
       for (const v1::LogChunk& chunk : reply.chunks()) {
         chunks.push_back(chunk);
         (*request.mutable_resume())[chunk.source()] = chunk.sequence() + chunk.data().size();

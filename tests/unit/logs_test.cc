@@ -1,10 +1,13 @@
 // Output's way from a spool, through the store, to the screen.
+#include <sys/resource.h>
+
 #include <random>
 
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/spool_writer.h"
 #include "agent/link/spool_reader.h"
+#include "controller/logs/log_pruner.h"
 #include "controller/logs/log_reader.h"
 #include "controller/logs/log_store.h"
 #include "ctl/logs/line_formatter.h"
@@ -38,10 +41,11 @@ class LogStoreTest : public testing::Test {
   }
 
   std::string Read(const std::string& request) const {
-    LogReader reader(logs_.folder, FromText<v1::ReadLogsRequest>(request));
+    const auto reader =
+        LogReader::Open(logs_.folder, FromText<v1::ReadLogsRequest>(request)).value();
     std::string text;
     for (v1::ReadLogsReply reply; !reply.caught_up();) {
-      reply = reader.Next();
+      reply = reader->Next().value();
       for (const v1::LogChunk& chunk : reply.chunks()) text += chunk.data();
     }
     return text;
@@ -111,6 +115,56 @@ TEST_F(LogStoreTest, TailAndResumeAreExactHoweverTheOutputWasCut) {
   }
 }
 
+// While it lives, this process can open nothing.
+class OutOfDescriptors {
+ public:
+  OutOfDescriptors() {
+    getrlimit(RLIMIT_NOFILE, &before_);
+    const rlimit none{.rlim_cur = 0, .rlim_max = before_.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &none);
+  }
+  OutOfDescriptors(const OutOfDescriptors&) = delete;
+  OutOfDescriptors& operator=(const OutOfDescriptors&) = delete;
+  ~OutOfDescriptors() { setrlimit(RLIMIT_NOFILE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+TEST_F(LogStoreTest, AFileThatCannotBeOpenedIsNeitherCutNorTakenForEmpty) {
+  Ship(Record(0, "kept\n"));
+  v1::LogBatch batch;
+  batch.set_records(Record(0, "later\n"));
+  LogStore store(folder_.path());
+  LogPruner pruner(folder_.path(), 1 << 20);
+  std::vector<int32_t> grown;
+  const auto whole = FromText<v1::ReadLogsRequest>("sources: 0");
+  const auto tail = FromText<v1::ReadLogsRequest>("sources: 0 tail: 1");
+  {
+    const OutOfDescriptors shortage;
+    EXPECT_FALSE(store.Append(logs_, batch, grown).ok());
+    EXPECT_FALSE(LogReader::Open(logs_.folder, whole).value()->Next().ok());
+    EXPECT_FALSE(LogReader::Open(logs_.folder, tail).ok());
+    EXPECT_FALSE(pruner.Prune({}).ok());
+  }
+  ASSERT_TRUE(store.Append(logs_, batch, grown).ok());
+  EXPECT_EQ(Read("sources: 0"), "kept\nlater\n");
+  EXPECT_GT(pruner.Prune({}).value().log_bytes, 0);
+}
+
+TEST(SpoolTest, ASegmentThatCannotBeOpenedIsNotPassedOver) {
+  const TempFolder temp;
+  const AttemptFolder folder(temp.path());
+  SpoolWriter(folder, 1 << 20, {.on_progress = [] {}, .on_finished = [](bool) {}})
+      .Add({.data = "kept"});
+  SpoolReader reader(folder);
+  {
+    const OutOfDescriptors shortage;
+    EXPECT_FALSE(reader.Next().ok());
+  }
+  EXPECT_THAT(reader.Next().value(), testing::HasSubstr("kept"));
+}
+
 TEST(SpoolTest, AFullSpoolKeepsTheNewest) {
   const TempFolder temp;
   const AttemptFolder folder(temp.path());
@@ -121,7 +175,7 @@ TEST(SpoolTest, AFullSpoolKeepsTheNewest) {
   }
   SpoolReader reader(folder);
   std::vector<uint64_t> kept;
-  for (std::string batch = reader.Next(); !batch.empty(); batch = reader.Next()) {
+  for (std::string batch = reader.Next().value(); !batch.empty(); batch = reader.Next().value()) {
     RecordScanner scanner(batch);
     while (const auto record = scanner.Next()) kept.push_back(record->sequence / 1000);
   }

@@ -24,9 +24,11 @@ function gpuCell(gpu, host) {
   }, host.reason ? "×" : "·");
 }
 
+const remarkOn = (host) => [host.reason, ...(host.warnings ?? [])].filter(Boolean).join("; ");
+
 const hostTile = (host) => [
   html("b", {}, host.name),
-  host.reason,
+  remarkOn(host),
   html(
     "div",
     { class: "cells" },
@@ -40,7 +42,7 @@ const hostTile = (host) => [
   ),
 ];
 
-const hostClass = (host) => `host ${host.state === "LOST" ? "bad" : host.reason ? "warn" : ""}`;
+const hostClass = (host) => `host ${host.state === "LOST" ? "bad" : remarkOn(host) ? "warn" : ""}`;
 
 function jobRow(job) {
   const style = { ...jobColour(job.id), display: "inline-block" };
@@ -111,7 +113,7 @@ export function clusterPage() {
       drawJobs(ended, jobs.filter((job) => job.end_time).reverse(), "No job has ended.");
       // Those in trouble come first. The clock's skew would redraw every host each time.
       hosts.forEach((host) => delete host.clock_skew);
-      redrawTiles(tiles, hosts.sort((a, b) => !a.reason - !b.reason), hostClass, hostTile);
+      redrawTiles(tiles, hosts.sort((a, b) => !remarkOn(a) - !remarkOn(b)), hostClass, hostTile);
     },
   };
 }

@@ -31,7 +31,10 @@ function drawVerdict(element, job) {
   ].filter(Boolean).join(" · ");
   const victims = cause.victim_ranks &&
     `${count(cause.victim_ranks.length, "other rank")} only lost touch with a peer.`;
-  const lines = [cause.doubt, cause.advice, victims, ...(job.notes ?? [])].filter(Boolean);
+  const warnings = (job.warnings ?? []).map((warning) => `Warning: ${warning}.`);
+  const lines = [cause.doubt, cause.advice, victims, ...(job.notes ?? []), ...warnings].filter(
+    Boolean,
+  );
   element.className = `verdict ${toneOf(job)}`;
   redraw(element, [headline, remark(job), cause, lines, facts], () => [
     html("h1", {}, headline, remark(job) && `: ${remark(job)}`),

@@ -1,0 +1,24 @@
+// The variable by which an attempt's processes are known, wherever they are in the process tree.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
+
+namespace muster {
+
+inline constexpr char kMarkVariable[] = "MUSTER_MARK";
+
+// It has the host's name too, since several agents may share a machine.
+inline std::string MarkOf(absl::string_view attempt_id, absl::string_view host) {
+  return absl::StrCat(attempt_id, "@", host);
+}
+
+// Empty if the mark is not one of that host's.
+inline std::string AttemptOfMark(absl::string_view mark, absl::string_view host) {
+  return absl::ConsumeSuffix(&mark, MarkOf("", host)) ? std::string(mark) : "";
+}
+
+}  // namespace muster

@@ -1,0 +1,106 @@
+// Draining hosts: by an admin's word, or by a host's own evidence of a defect. What a job prints is
+// never such evidence, since any job can print anything.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+#include "common/base/text.h"
+#include "controller/blame/verdict.h"
+#include "controller/cluster/cluster.h"
+
+namespace muster {
+
+void Cluster::Drain(const std::string& name, std::string reason) {
+  const auto found = hosts_.find(name);
+  if (found == hosts_.end()) return;
+  Host& host = found->second;
+  host.drain_reason = std::move(reason);
+  while (host.drain_reason.empty() && !host.defects.empty()) {
+    ClearDefect(host, host.defects.begin()->first);
+  }
+  OnHostChanged(host);
+  ApplyDrainCap();
+}
+
+void Cluster::AddDefect(Host& host, v1::Defect defect) {
+  if (host.defects.empty()) {
+    host.drain_held_back = true;
+    held_back_drains_.push_back(host.name);
+  }
+  if (!host.defects.try_emplace(defect.kind(), defect).second) return;
+  OnHostChanged(host);
+  ApplyDrainCap();
+}
+
+void Cluster::ClearDefect(Host& host, v1::Defect::Kind kind) {
+  if (host.defects.erase(kind) == 0) return;
+  if (host.defects.empty()) {
+    host.drain_held_back = false;
+    std::erase(held_back_drains_, host.name);
+  }
+  OnHostChanged(host);
+  ApplyDrainCap();
+}
+
+// A host that an admin has drained does not count, so draining one by hand makes room for the next.
+void Cluster::ApplyDrainCap() {
+  if (held_back_drains_.empty()) return;
+  size_t drained = std::ranges::count_if(hosts_, [](const auto& entry) {
+    const Host& host = entry.second;
+    return !host.defects.empty() && !host.drain_held_back && host.drain_reason.empty();
+  });
+  while (!held_back_drains_.empty() && drained < settings_.drain_cap.Of(hosts_.size())) {
+    Host& host = hosts_.at(held_back_drains_.front());
+    held_back_drains_.pop_front();
+    host.drain_held_back = false;
+    if (host.drain_reason.empty()) ++drained;
+    OnHostChanged(host);
+  }
+}
+
+void Cluster::NoteFailedHealthChecks(const Job& job) {
+  for (const v1::Share& share : job.attempt().shares()) {
+    const v1::Fault& fault = share.report().fault();
+    const auto host = hosts_.find(share.host().name());
+    if (fault.kind() != v1::Fault::UNHEALTHY || host == hosts_.end()) continue;
+    const std::string said = JudgeFault(fault, host->first).cause.last_output();
+    v1::Defect defect;
+    defect.set_kind(v1::Defect::HEALTH_CHECK_FAILED);
+    defect.set_reason(absl::StrCat(Printable(fault.message()), said.empty() ? "" : ": ",
+                                   said.substr(said.rfind('\n') + 1)));
+    defect.mutable_recheck()->set_job_id(job.record().id());
+    *defect.mutable_recheck()->mutable_gpu_ids() = share.host().gpu_ids();
+    AddDefect(host->second, std::move(defect));
+  }
+}
+
+void Cluster::UpdateInfo(Host& host, v1::HostInfo info) {
+  // With a broken driver the list is short or empty. Jobs wait for the host as it was.
+  if (!info.device_trouble().empty() && info.devices_size() < host.info.devices_size()) {
+    *info.mutable_devices() = host.info.devices();
+  }
+  if (host.info.SerializeAsString() == info.SerializeAsString()) return;
+  const v1::HostInfo before = std::exchange(host.info, info);
+  OnHostChanged(host);
+  if (before.boot_id() != info.boot_id()) ClearDefect(host, v1::Defect::GPU_NEEDS_RESET);
+
+  // A GPU that is dead when its host starts is simply not there, and the driver reports no error.
+  const auto missing = host.defects.find(v1::Defect::GPUS_MISSING);
+  if (missing != host.defects.end()) {
+    if (std::cmp_greater_equal(info.devices_size(), missing->second.gpu_count())) {
+      ClearDefect(host, v1::Defect::GPUS_MISSING);
+    }
+  } else if (info.devices_size() < before.devices_size() && before.devices_discovered() &&
+             info.devices_discovered()) {
+    v1::Defect defect;
+    defect.set_kind(v1::Defect::GPUS_MISSING);
+    defect.set_gpu_count(before.devices_size());
+    defect.set_reason(absl::StrCat("it had ", Count(before.devices_size(), "GPU"), " and now has ",
+                                   info.devices_size()));
+    AddDefect(host, std::move(defect));
+  }
+}
+
+}  // namespace muster

@@ -4,11 +4,18 @@
 
 #include "absl/strings/ascii.h"
 
+#include "agent/keeper/nccl_config.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/os/signals.h"
 
 namespace muster {
+namespace {
+
+// The exit status of the final checks if they pass, and NCCL's files name an interface.
+constexpr int kNcclConfigNamesInterface = 3;
+
+}  // namespace
 
 v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message) {
   v1::Fault fault;
@@ -48,6 +55,9 @@ bool Preparation::OnChildEnded(pid_t pid, int code, int signal) {
   if (stage_ == Stage::kFindUpload && code != 0) {
     stage_ = Stage::kFetchUpload;
     handlers_.want_upload();
+  } else if (stage_ == Stage::kFindPrograms && code == kNcclConfigNamesInterface) {
+    nccl_config_names_interface_ = true;
+    Finish(std::nullopt);
   } else if (const auto fault = FindFault(ended, code, signal);
              fault || stage_ == Stage::kFindPrograms) {
     Finish(fault);
@@ -61,6 +71,7 @@ bool Preparation::OnChildEnded(pid_t pid, int code, int signal) {
 Inheritance Preparation::InheritanceOf(const v1::RankPlan& rank) const {
   Inheritance inheritance = inheritance_;
   inheritance.env = RankEnvironment(std::move(inheritance.env), plan_, rank);
+  if (nccl_config_names_interface_) inheritance.env.erase(kNcclInterfaceVariable);
   return inheritance;
 }
 
@@ -96,13 +107,24 @@ absl::StatusOr<RunningStep> Preparation::StartCurrent() {
       return StartTool({"/proc/self/exe", "--unpack", plan_.workdir()}, /*check_only=*/false,
                        output.get());
     default:
-      return StartTool({plan_.programs().begin(), plan_.programs().end()}, /*check_only=*/true,
-                       output.get());
+      return StartFinalChecks(output.get());
   }
 }
 
+absl::StatusOr<RunningStep> Preparation::StartFinalChecks(int errors) {
+  Environment jobs_own = inheritance_.env;
+  Apply(plan_.env(), jobs_own);
+  std::vector<std::string> nccl_files;
+  if (!jobs_own.contains(kNcclInterfaceVariable)) {
+    nccl_files = NcclConfigFiles(jobs_own, plan_.account().home());
+  }
+  return StartTool(
+      {plan_.programs().begin(), plan_.programs().end()}, /*check_only=*/true, errors,
+      [&] { return AnyNamesNcclInterface(nccl_files) ? kNcclConfigNamesInterface : 0; });
+}
+
 absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv, bool check_only,
-                                                   int errors) {
+                                                   int errors, std::function<int()> after_check) {
   Inheritance inheritance = InheritanceOf(v1::RankPlan());
   std::map<int, int> descriptors = {{STDERR_FILENO, errors}};
   if (archive_.valid()) {
@@ -113,7 +135,8 @@ absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv
                                            .inheritance = inheritance,
                                            .argv = std::move(argv),
                                            .descriptors = descriptors,
-                                           .check_only = check_only}));
+                                           .check_only = check_only,
+                                           .after_check = std::move(after_check)}));
   return RunningStep{.pid = pid};
 }
 

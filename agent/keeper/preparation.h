@@ -1,5 +1,5 @@
 // Gets a host ready: the health check, the upload, the plan's steps, and then a look for the
-// working folder and the programs. One runs at a time.
+// working folder, the programs and NCCL's config files. One runs at a time.
 #pragma once
 
 #include <functional>
@@ -38,13 +38,23 @@ class Preparation {
   Inheritance InheritanceOf(const v1::RankPlan& rank) const;
 
  private:
-  enum class Stage { kHealthCheck, kFindUpload, kFetchUpload, kUnpack, kStep, kFindPrograms };
+  enum class Stage {
+    kHealthCheck,
+    kFindUpload,
+    kFetchUpload,
+    kUnpack,
+    kStep,
+
+    kFindPrograms
+  };
 
   // Starts that stage, or the first after it that the plan has.
   void Enter(Stage stage);
 
   absl::StatusOr<RunningStep> StartCurrent();
-  absl::StatusOr<RunningStep> StartTool(std::vector<std::string> argv, bool check_only, int errors);
+  absl::StatusOr<RunningStep> StartTool(std::vector<std::string> argv, bool check_only, int errors,
+                                        std::function<int()> after_check = nullptr);
+  absl::StatusOr<RunningStep> StartFinalChecks(int errors);
   std::optional<v1::Fault> FindFault(const RunningStep& ended, int code, int signal);
   v1::Fault WithOutput(v1::Fault fault);
   void Finish(const std::optional<v1::Fault>& fault);
@@ -58,6 +68,7 @@ class Preparation {
   // An index into the plan's steps.
   int step_ = 0;
   Fd archive_;
+  bool nccl_config_names_interface_ = false;
   std::optional<RunningStep> running_;
   Event health_timeout_;
 };

@@ -161,7 +161,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
                       strerrordesc_np(errno)});
   }
   for (const Program& program : prepared.programs) Run(program, prepared, request.check_only);
-  _exit(0);
+  _exit(request.after_check ? request.after_check() : 0);
 }
 
 }  // namespace

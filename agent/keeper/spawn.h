@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,6 +36,9 @@ struct SpawnRequest {
   std::map<int, int> descriptors;
   // Run nothing: only check that the folder can be entered and that each of `argv` is a program.
   bool check_only = false;
+  // Runs in the child once those checks have passed, and gives its exit status. It must not
+  // allocate.
+  std::function<int()> after_check;
 };
 
 // Starts a child in a session of its own, which dies if the calling thread does. A child that

@@ -1,10 +1,15 @@
 """Environments, uneven hosts, addresses and interfaces."""
 
+import contextlib
 import json
+import os
+import pwd
 import re
 import subprocess
 
 import pytest
+
+from harness.waiting import wait_for
 
 SHOW_INTERFACES = "echo $GLOO_SOCKET_IFNAME $NCCL_SOCKET_IFNAME"
 EARLY_RETURN = 'case $- in *i*) ;; *) return;; esac\nconda() { echo "too late"; }\n'
@@ -105,3 +110,62 @@ def test_each_host_gets_its_own_interface_unless_the_user_chose(make_cluster, ne
     assert "NCCL_SOCKET_IFNAME=eth names an interface that a lacks (it has eno1, lo)" in run.stderr
     for address in ("localhost", "127.0.1.1"):
         assert "loopback" in ctl.run("true", hosts=2, master_addr=address, status=125).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"env": {"NCCL_CONF_FILE": "names.conf"}}, "unset"),
+        ({"setup": "cd sub; export NCCL_CONF_FILE=../names.conf"}, "unset"),
+        ({"env": {"NCCL_CONF_FILE": "silent.conf"}}, "=lo"),
+        ({"env": {"NCCL_CONF_FILE": "missing.conf"}}, "=lo"),
+        ({"env": {"NCCL_CONF_FILE": "names.conf", "NCCL_SOCKET_IFNAME": "l"}}, "l"),
+    ],
+)
+def test_an_interface_in_the_jobs_nccl_file_is_left_to_nccl(ctl, keys, expected):
+    ctl.write("names.conf", "NCCL_DEBUG=INFO\nNCCL_SOCKET_IFNAME=ib0")
+    ctl.write("silent.conf", "#NCCL_SOCKET_IFNAME=ib0\nNCCL_DEBUG=INFO\n")
+    (ctl.work / "sub").mkdir()
+    show = "echo $GLOO_SOCKET_IFNAME ${NCCL_SOCKET_IFNAME-unset}"
+    assert ctl.run(show, gpus=1, **keys).stdout == f"lo {expected}\n"
+
+
+def test_each_host_heeds_its_own_nccl_files(make_cluster, network, folder):
+    """The files are in mounts that only that test host sees."""
+    line = "echo NCCL_SOCKET_IFNAME=ib0"
+    account = pwd.getpwuid(os.geteuid())
+    for name in ("system", "user"):
+        etc = folder / f"etc-{name}"
+        etc.mkdir()
+        (etc / "passwd").write_text(f"{account.pw_name}:x:{account.pw_uid}:0::{etc}:/bin/sh\n")
+        file = "nccl.conf" if name == "system" else ".nccl.conf"
+        overlay = f"mount -t overlay overlay -o lowerdir={etc}:/etc /etc"
+        network.add(name, before=f"{line} >{etc}/{file}; {overlay}")
+    ctl = make_cluster(network=network).add_hosts("system", "user", "plain", gpus=1).ctl
+
+    def shown(**env):
+        run = ctl.run("echo $MUSTER_HOST ${NCCL_SOCKET_IFNAME-unset}", hosts=3, env=env)
+        return dict(line.split()[2:] for line in run.stdout.splitlines())
+
+    assert shown() == {"system": "unset", "user": "unset", "plain": "=eth0"}
+    assert shown(NCCL_CONF_FILE="/dev/null") == {
+        "system": "unset",
+        "user": "=eth0",
+        "plain": "=eth0",
+    }
+
+
+def test_an_nccl_file_that_hangs_holds_up_only_its_own_job(ctl):
+    os.mkfifo(ctl.work / "hung.conf")
+    job = ctl.submit("true", hosts="a", gpus=1, env={"NCCL_CONF_FILE": ctl.work / "hung.conf"})
+
+    def open_once_it_is_being_read():
+        with contextlib.suppress(OSError):
+            return os.open(ctl.work / "hung.conf", os.O_WRONLY | os.O_NONBLOCK)
+
+    with open(wait_for(open_once_it_is_being_read), "wb", buffering=0) as writer:
+        assert ctl.run("echo ran", hosts="a", gpus=1).stdout == "ran\n"
+        assert ctl.status(job)["state"] == "PREPARING"
+        ctl("cancel", job)
+        with pytest.raises(BrokenPipeError):
+            writer.write(b"x")

@@ -21,9 +21,39 @@ namespace {
 
 // What an activated environment and a tuned shell consist of.
 constexpr std::array kInherited = {
-    "PATH",    "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX",
-    "HF_HOME", "HF_ENDPOINT",     "NCCL_*",     "GLOO_*",      "TORCH_*",
-    "FI_*",    "UCX_*",           "CUDA_*",
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "PYTHONPATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "HF_HOME",
+    "HF_ENDPOINT",
+    "NCCL_*",
+    "RCCL_*",
+    "HCCL_*",
+    "GLOO_*",
+    "TORCH_*",
+    "PYTORCH_*",
+    "FI_*",
+    "UCX_*",
+    "CUDA_*",
+    "ASCEND_*",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "DS_ENV_FILE",
+};
+
+// These give the devices, the address or the identity of the submitter's own machine, and would be
+// wrong on any other.
+constexpr std::array kNeverInherited = {
+    "CUDA_VISIBLE_DEVICES",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "ASCEND_VISIBLE_DEVICES",
+    "ASCEND_DEVICE_ID",
+    "HCCL_IF_IP",
+    "HCCL_LOGIC_SUPERPOD_ID",
+    "NCCL_HOSTID",
 };
 
 struct Setting {
@@ -114,8 +144,10 @@ void Inherit(JobDraft& draft) {
     const auto matches = [&name = name](const char* pattern) {
       return MatchesVariable(pattern, name);
     };
-    // The submitter's device mask is about another machine.
-    if (name == "CUDA_VISIBLE_DEVICES" || std::ranges::none_of(kInherited, matches)) continue;
+    if (std::ranges::any_of(kNeverInherited, matches) ||
+        std::ranges::none_of(kInherited, matches)) {
+      continue;
+    }
     AddVariable(*draft.spec.mutable_inherited_env(), name, value);
     if (!CheckVariable(*draft.spec.inherited_env().rbegin()).ok()) {
       draft.spec.mutable_inherited_env()->RemoveLast();

@@ -68,6 +68,22 @@ def test_a_script_is_not_run_once_a_gpu_unless_that_is_meant(ctl):
         ctl.run("sh -c true", launcher="auto", **keys)
 
 
+def test_the_shells_tuning_travels_but_not_what_describes_its_machine(ctl):
+    tuning = {
+        "OMP_NUM_THREADS": "6",
+        "MKL_NUM_THREADS": "5",
+        "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+        "ASCEND_HOME_PATH": "/opt/ascend",
+        "HCCL_CONNECT_TIMEOUT": "900",
+    }
+    local = ["ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES", "ASCEND_DEVICE_ID"]
+    local += ["HCCL_IF_IP", "HCCL_LOGIC_SUPERPOD_ID", "NCCL_HOSTID"]
+    ctl("run", ctl.job_file(["env"]), env=tuning | dict.fromkeys(local, "1"))
+    seen = dict(line.split("=", 1) for line in ctl("logs", "--rank", 1).stdout.splitlines())
+    assert tuning.items() <= seen.items()
+    assert not seen.keys() & local
+
+
 def test_uneven_hosts(make_cluster):
     ctl = make_cluster().add_hosts("big", gpus=8).add_hosts("small", gpus=2).ctl
     show = "echo $RANK $LOCAL_RANK $LOCAL_WORLD_SIZE $WORLD_SIZE $CUDA_VISIBLE_DEVICES"

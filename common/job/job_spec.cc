@@ -226,15 +226,13 @@ absl::Status CheckDemand(const Demand& demand) {
   if (demand.workers > kMaxRanksPerHost) {
     return Invalid("more than the limit of 1,024 ranks a host");
   }
-  if (demand.workers >= demand.gpus || demand.gpus % demand.workers == 0) return absl::OkStatus();
-  return Invalid(Count(demand.workers, "rank"), " cannot share ", Count(demand.gpus, "GPU"),
-                 " evenly; set 'gpus: ", demand.workers, "', or a number of ranks that divides ",
-                 demand.gpus);
+  return absl::OkStatus();
 }
 
 GpuSpan GpusOfRank(const v1::JobHost& host, uint32_t rank) {
   if (host.gpu_ids().empty()) return {};
-  const int count = std::max(host.gpu_ids_size() / static_cast<int>(host.rank_count()), 1);
+  const auto ranks = static_cast<int>(host.rank_count());
+  const int count = host.gpu_ids_size() % ranks == 0 ? host.gpu_ids_size() / ranks : 1;
   const auto local = static_cast<int>(rank - host.first_rank());
   return {.first = local * count % host.gpu_ids_size(), .count = count};
 }

@@ -52,8 +52,8 @@ struct Demand {
 Demand DemandOn(const v1::JobSpec& spec, size_t machine_rank, size_t installed);
 absl::Status CheckDemand(const Demand& demand);
 
-// The GPUs that a rank of the host is meant to use, as places in its `gpu_ids`. Fewer ranks than
-// GPUs divide them in order, and more go round them.
+// The GPUs that a rank of the host is meant to use, as places in its `gpu_ids`. Ranks split them
+// evenly if they can. Otherwise each takes the next one, which leaves some spare or shares them.
 struct GpuSpan {
   int first = 0;
   int count = 0;

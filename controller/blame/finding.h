@@ -29,6 +29,8 @@ struct Finding {
   // When it began to fail.
   absl::Time time;
   int exit_code = 0;
+  // Set if the fault was on a GPU of the job that is no rank's own.
+  std::string spare_gpu_id;
 };
 
 // Whether the rank ended badly, and not because Muster was stopping it.

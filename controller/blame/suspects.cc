@@ -16,10 +16,12 @@ std::string GpuOf(const v1::JobHost& host, uint32_t rank) {
   return gpus.count == 1 ? host.gpu_ids(gpus.first) : "";
 }
 
-// The first that is meant to use it.
-uint32_t RankOn(const v1::JobHost& host, const std::string& gpu_id) {
+// Returns the first rank that is meant to use the GPU, or nothing if the GPU is spare.
+std::optional<uint32_t> RankOn(const v1::JobHost& host, const std::string& gpu_id) {
   const auto place = std::ranges::find(host.gpu_ids(), gpu_id) - host.gpu_ids().begin();
-  return host.first_rank() + place / std::max(GpusOfRank(host, host.first_rank()).count, 1);
+  const uint32_t local = place / std::max(GpusOfRank(host, host.first_rank()).count, 1);
+  if (local >= host.rank_count()) return std::nullopt;
+  return host.first_rank() + local;
 }
 
 std::optional<Finding> FindEarlyExit(const v1::AttemptRecord& attempt) {
@@ -58,7 +60,7 @@ Verdict Accuse(const v1::AttemptRecord& attempt, const Finding& finding) {
   cause.set_kind(finding.kind);
   cause.set_rank(finding.rank);
   cause.set_host(host.name());
-  cause.set_gpu_id(GpuOf(host, finding.rank));
+  cause.set_gpu_id(finding.spare_gpu_id.empty() ? GpuOf(host, finding.rank) : finding.spare_gpu_id);
   cause.set_message(absl::StrCat("rank ", finding.rank, " on ", host.name(),
                                  cause.gpu_id().empty() ? "" : " (GPU " + cause.gpu_id() + ")", " ",
                                  finding.what));
@@ -78,14 +80,17 @@ std::optional<Finding> FindGpuFault(const v1::AttemptRecord& attempt, v1::Cause:
       const absl::Time time = FromProto(event.time());
       if (xid == nullptr || xid->kind != kind || time < from || time > to) continue;
       if (first && first->time <= time) continue;
-      first = {.rank = RankOn(share.host(), event.gpu_id()),
+      // A sampler on a spare GPU is usually run by the host's first rank.
+      const std::optional<uint32_t> rank = RankOn(share.host(), event.gpu_id());
+      first = {.rank = rank.value_or(share.host().first_rank()),
                .kind = kind,
                .what = kind == v1::Cause::HARDWARE ? "had its GPU fail" : "had a GPU kernel fail",
                .excerpt = absl::StrCat("GPU ", event.gpu_id(), " reported Xid ", xid->code, ": ",
                                        xid->meaning),
                .advice = xid->advice,
                .doubt = xid->doubt,
-               .time = time};
+               .time = time,
+               .spare_gpu_id = rank ? "" : event.gpu_id()};
     }
   }
   return first;

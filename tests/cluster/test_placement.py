@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.ports import free_port
-from harness.waiting import WAIT_FOR_GO
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 BIND = """
 import os, socket, time
@@ -35,6 +35,27 @@ def test_jobs_share_a_host_on_different_gpus(ctl):
     assert "0/2" in ctl("hosts").stdout
     ctl("cancel", jobs[1])
     ctl.wait_for_output(jobs[2], "1\n")
+
+
+@pytest.mark.parametrize("ranks", [7, 3])
+def test_ranks_may_leave_gpus_spare(make_cluster, ranks):
+    ctl = make_cluster().add_hosts("a", gpus=8).ctl
+    last = ranks - 1
+    script = f"echo $CUDA_VISIBLE_DEVICES $FLAGS_selected_gpus; [ $RANK != {last} ]"
+    run = ctl.run(script, status=1, ranks_per_host=ranks, launcher="paddle")
+    assert f"[rank {last}] 0,1,2,3,4,5,6,7 {last}\n" in run.stdout
+    assert f"rank {last} on a (GPU {last}) exited" in run.stderr
+
+
+def test_a_spare_gpus_failure_names_that_gpu_and_a_rank_of_its_host(make_cluster, nvml, folder):
+    cluster = make_cluster().add_hosts("a", gpus=None, env=nvml("idle", "idle", "idle"))
+    ctl = cluster.add_hosts("b", gpus=3).ctl
+    job = ctl.submit(f"{WAIT_FOR_GO}; exit $((RANK == 1))", hosts=["a", "b"], ranks_per_host=2)
+    ctl.wait_for_state(job, "RUNNING")
+    (folder / "gpus.events").write_text("2 8 79\n")
+    wait_for(lambda: ctl.hosts()["a"]["state"] == "DRAINED")
+    ctl.write("go", "")
+    assert "rank 0 on a (GPU 2) had its GPU fail" in ctl("wait", job, status=1).stderr
 
 
 def test_a_later_job_fills_a_gap_but_cannot_starve_an_earlier_one(ctl):

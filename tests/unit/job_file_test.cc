@@ -76,7 +76,7 @@ TEST_F(JobFileTest, ErrorsNameTheFileTheLineAndTheFix) {
       {"gpus: 1\ngpu_ids: 0", "job.yaml:3: gpu_ids stands in place of gpus"},
       {"gpus: 0,1", "job.yaml:2: gpus: this is a count; to choose devices, use gpu_ids"},
       {"gpu_ids: [1, 1]", "GPU 1 is named twice"},
-      {"gpus: 8\nranks_per_host: 3", "job.yaml:3: ranks_per_host: 3 ranks cannot share 8 GPUs"},
+      {"gpus: 8\nranks_per_host: 1025", "job.yaml:3: ranks_per_host: '1025' is not a whole number"},
       {"hosts: 0", "'0' is not a whole number from 1 to 16384"},
       {"hosts: a a", "'a' is named twice"},
       {"hosts:", "job.yaml:2: hosts: a value is missing"},

@@ -22,6 +22,7 @@
 #include "ctl/hosts/hostfile.h"
 #include "ctl/job_file/hosts_key.h"
 #include "ctl/job_file/values.h"
+#include "ctl/launchers/launch_line.h"
 
 namespace muster {
 namespace {
@@ -116,6 +117,7 @@ absl::Status ReadConda(const YamlNode& value, JobDraft& draft) {
 
 absl::Status ReadPrecheck(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::vector<std::string> commands, ReadTexts(value));
+  for (const std::string& command : commands) RETURN_IF_ERROR(CheckContinuedLines(command));
   draft.spec.mutable_precheck()->Assign(commands.begin(), commands.end());
   return absl::OkStatus();
 }
@@ -123,7 +125,7 @@ absl::Status ReadPrecheck(const YamlNode& value, JobDraft& draft) {
 absl::Status ReadSetup(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::vector<std::string> lines, ReadTexts(value));
   draft.spec.set_setup(absl::StrJoin(lines, "\n"));
-  return absl::OkStatus();
+  return CheckContinuedLines(draft.spec.setup());
 }
 
 absl::Status ReadEnv(const YamlNode& value, JobDraft& draft) {

@@ -66,6 +66,7 @@ absl::StatusOr<v1::Command> ReadCommand(const YamlNode& node) {
   if (node.kind == Kind::kList) {
     command.mutable_argv()->mutable_words()->Assign(words.begin(), words.end());
   } else {
+    RETURN_IF_ERROR(CheckContinuedLines(words[0]));
     command.set_shell(MendFoldedLines(words[0]));
   }
   RETURN_IF_ERROR(CheckCommand(command));

@@ -8,6 +8,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+#include "common/base/status.h"
+#include "common/base/text.h"
 
 namespace muster {
 namespace {
@@ -148,6 +152,28 @@ struct Command {
   }
 };
 
+// Returns the position of a backslash that ends the word's line but for white space or a comment.
+std::optional<size_t> FindBrokenContinuation(absl::string_view text, const Token& token) {
+  const std::string& raw = token.word.raw;
+  const size_t last = raw.rfind('\\');
+  if (last == std::string::npos || (last > 0 && raw[last - 1] == '\\')) return std::nullopt;
+  const size_t backslash = token.begin + last;
+  const size_t line_end = text.find('\n', backslash);
+  if (line_end == absl::string_view::npos || line_end < token.end) return std::nullopt;
+  const absl::string_view next_lines = text.substr(line_end + 1);
+  if (absl::StripAsciiWhitespace(next_lines).empty()) return std::nullopt;
+  // Within a word it may be a space that is meant, as in `IFS=\ `, unless the next line goes on.
+  const bool stands_alone = last == 0;
+  if (!stands_alone && !absl::StrContains(" \t-", next_lines.front())) return std::nullopt;
+  // Lines copied from a web page often have no-break spaces.
+  const std::string after =
+      absl::StrReplaceAll(text.substr(backslash + 1, line_end - backslash - 1), {{"\u00A0", " "}});
+  const size_t visible = after.find_first_not_of(" \t");
+  const bool is_comment =
+      stands_alone && visible > 0 && visible < after.size() && after[visible] == '#';
+  return visible == std::string::npos || is_comment ? std::optional(backslash) : std::nullopt;
+}
+
 }  // namespace
 
 LaunchLine ParseLaunchLine(absl::string_view text) {
@@ -176,6 +202,22 @@ LaunchLine ParseLaunchLine(absl::string_view text) {
     line.later_commands.push_back(std::move(commands[i].words));
   }
   return line;
+}
+
+absl::Status CheckContinuedLines(absl::string_view text) {
+  Tokenizer tokenizer(text);
+  while (const std::optional<Token> token = tokenizer.Next()) {
+    // What follows may be a here-document, which is not bash.
+    if (token->is_operator && absl::StartsWith(text.substr(token->end - 1), "<<")) break;
+    const std::optional<size_t> backslash = FindBrokenContinuation(text, *token);
+    if (!backslash) continue;
+    const size_t line_start = text.rfind('\n', *backslash) + 1;
+    const absl::string_view line = text.substr(line_start, *backslash + 1 - line_start);
+    return Invalid(
+        "there is a space after the backslash in ", Quoted(absl::StripLeadingAsciiWhitespace(line)),
+        ", so the command would end there; make the backslash the line's last character");
+  }
+  return absl::OkStatus();
 }
 
 std::string MendFoldedLines(absl::string_view text) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
 namespace muster {
@@ -39,6 +40,9 @@ struct LaunchLine {
 };
 
 LaunchLine ParseLaunchLine(absl::string_view text);
+
+// Refuses a line that was meant to go on, but has white space or a comment after its backslash.
+absl::Status CheckContinuedLines(absl::string_view text);
 
 // YAML turns a line end into a space unless the value starts with `|`, which leaves the backslash
 // of a continued line escaping that space. This removes such backslashes.

@@ -68,6 +68,8 @@ void Hostfile(absl::string_view input) {
 
 void PastedLine(absl::string_view input) {
   Require(ParseLaunchLine(input).arguments_end <= input.size(), "arguments go within the line");
+  Require(CheckContinuedLines(input).ok() || absl::StrContains(input, '\\'),
+          "only a backslash can break a continued line");
   Require(MendFoldedLines(input).size() <= input.size(), "mending only removes");
   if (!absl::StrContains(input, '\0')) {
     const LaunchLine quoted = ParseLaunchLine("echo " + ShellQuote(input));

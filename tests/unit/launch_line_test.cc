@@ -124,6 +124,29 @@ TEST_F(LaunchLineTest, TheScriptsArgumentsStayAsTyped) {
             R"(python t.py   --x 'a \ b')");
 }
 
+TEST_F(LaunchLineTest, ASpaceAfterAClosingBackslashIsNamed) {
+  for (const char* after : {" ", "\t", "   ", "\u00A0", " # the rate"}) {
+    for (const char* program : {"python", "torchrun"}) {
+      EXPECT_THAT(Keys(absl::StrCat(program, " t.py \\\n  --lr 1 \\", after, "\n  --x 2\n")),
+                  HasSubstr(R"(command: there is a space after the backslash in '--lr 1 \')"));
+    }
+  }
+  EXPECT_THAT(Keys("A=1 \\ \nswift sft"), HasSubstr("a space after the backslash"));
+  EXPECT_THAT(Keys("python t.py --lr 1\\ \n--x 2"), HasSubstr("a space after the backslash"));
+  for (const std::string key : {"setup", "precheck", "notify"}) {
+    EXPECT_THAT(Keys("true", key + ": |\n  pip install \\ \n    numpy"),
+                HasSubstr("job.yaml:1: " + key + ": there is a space after the backslash"));
+  }
+}
+
+TEST_F(LaunchLineTest, ASpaceAfterABackslashThatEndsNoLineIsAccepted) {
+  for (const char* line :
+       {"python t.py \\ \n", "echo 'a \\ \n b'", "IFS=\\ \necho", "echo a\\ b\n ls",
+        "echo \\\\ \n ls", "# a \\ \nls", "cat <<'END'\na \\ \n b\nEND"}) {
+    EXPECT_EQ(Keys(line), "") << line;
+  }
+}
+
 TEST(DemandTest, SlotsGiveRanksAndGpusOnlyWhereTheJobIsSilent) {
   const auto demand = [](const std::string& keys, size_t installed) {
     const Demand found =

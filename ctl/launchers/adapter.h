@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,6 +24,8 @@ struct Invocation {
   std::string module;
   // What follows.
   std::span<const Word> words;
+  // What the job's `env` sets, and over that what the line sets before the program.
+  std::map<std::string, Word> variables;
 };
 
 // What is to happen in the launcher's place. All of it is bash.

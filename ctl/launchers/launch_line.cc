@@ -204,6 +204,12 @@ LaunchLine ParseLaunchLine(absl::string_view text) {
   return line;
 }
 
+bool Assigns(absl::string_view script, absl::string_view name) {
+  return absl::StrContains(
+      " " + absl::StrReplaceAll(script, {{"\n", " "}, {"\t", " "}, {";", " "}}),
+      absl::StrCat(" ", name, "="));
+}
+
 absl::Status CheckContinuedLines(absl::string_view text) {
   Tokenizer tokenizer(text);
   while (const std::optional<Token> token = tokenizer.Next()) {

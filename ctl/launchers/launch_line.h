@@ -41,6 +41,9 @@ struct LaunchLine {
 
 LaunchLine ParseLaunchLine(absl::string_view text);
 
+// Returns whether the script seems to set that variable anywhere.
+bool Assigns(absl::string_view script, absl::string_view name);
+
 // Refuses a line that was meant to go on, but has white space or a comment after its backslash.
 absl::Status CheckContinuedLines(absl::string_view text);
 

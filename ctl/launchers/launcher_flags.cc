@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "google/protobuf/util/message_differencer.h"
 
 #include "common/base/address.h"
 #include "common/base/status.h"
@@ -178,6 +179,7 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
       return CannotHonour("the unknown flag " + Quoted(name));
     }
     if (flag == nullptr) flag = &kUnknown;
+    parsed.named.insert(SplitList(flag->names)[0]);
     Word value;
     if (equals != std::string::npos) {
       value = ValueAfter(name, words[i]);
@@ -201,6 +203,29 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
     RETURN_IF_ERROR(ApplyMeaning(flag.name, flag.value, flag.meaning, draft));
   }
   return parsed;
+}
+
+std::optional<Word> ShellVariable(const std::string& name, const JobDraft& draft) {
+  const auto found = draft.submitter_env.find(name);
+  // Within a job, such as a `notify` command that submits another, Muster set the counts itself.
+  if (found == draft.submitter_env.end() || draft.submitter_env.contains("MUSTER_JOB_ID")) {
+    return std::nullopt;
+  }
+  return Word{.raw = ShellQuote(found->second), .text = found->second};
+}
+
+void ApplyFallback(const std::string& name, const Word& value, Meaning meaning,
+                   const std::string& origin, JobDraft& draft) {
+  JobDraft filled = draft;
+  if (const absl::Status applied = ApplyMeaning(name, value, meaning, filled); !applied.ok()) {
+    draft.warnings.push_back(
+        absl::StrCat(name, " in ", origin, " is ignored: ", applied.message()));
+    return;
+  }
+  if (!google::protobuf::util::MessageDifferencer::Equals(filled.spec, draft.spec)) {
+    filled.warnings.push_back(absl::StrCat("took ", name, "=", value.text, " from ", origin));
+  }
+  draft = std::move(filled);
 }
 
 absl::Status CannotHonour(const std::string& what) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -49,6 +51,8 @@ inline constexpr bool kSwitch = false;
 struct ParsedFlags {
   // By main name. A switch has an empty word.
   std::map<std::string, Word> own;
+  // The main names of all the flags that were given.
+  std::set<std::string> named;
   // As typed.
   std::vector<std::string> forwarded;
   Word script;
@@ -64,6 +68,14 @@ absl::StatusOr<ParsedFlags> ApplyFlags(std::span<const Word> words,
 // Applies one flag or variable. A plain $NAME in the value is looked up in the job's `env`.
 absl::Status ApplyMeaning(const std::string& name, const Word& value, Meaning meaning,
                           JobDraft& draft);
+
+// Returns a variable of the submitter's shell, where the real launcher would have found it.
+std::optional<Word> ShellVariable(const std::string& name, const JobDraft& draft);
+
+// Applies a variable that the job does not set itself, but that the real launcher would have found
+// in `origin`. Where the job says otherwise, the job wins. Either way a warning tells the user.
+void ApplyFallback(const std::string& name, const Word& value, Meaning meaning,
+                   const std::string& origin, JobDraft& draft);
 
 absl::Status CannotHonour(const std::string& what);
 

@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -30,6 +29,15 @@ constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
     {"RANK", Meaning::kReplaced},
     {"LOCAL_RANK", Meaning::kReplaced},
     {"WORLD_SIZE", Meaning::kReplaced},
+});
+
+// Muster sets these for the real torchrun, under `launcher: host`.
+constexpr auto kHostLauncherVariables = std::to_array<std::pair<const char*, Meaning>>({
+    {"PET_NNODES", Meaning::kHostCount},
+    {"PET_NPROC_PER_NODE", Meaning::kRanksPerHost},
+    {"PET_MASTER_PORT", Meaning::kPort},
+    {"PET_MASTER_ADDR", Meaning::kReplaced},
+    {"PET_NODE_RANK", Meaning::kReplaced},
 });
 
 // Bash's own commands, which no host has to have as programs.
@@ -86,11 +94,29 @@ std::string JoinRaw(const std::vector<Word>& words) {
 absl::Status ApplyJobVariables(JobDraft& draft) {
   Environment env;
   Apply(draft.spec.env(), env);
-  for (const auto& [name, meaning] : kVariables) {
+  std::vector variables(kVariables.begin(), kVariables.end());
+  if (draft.spec.launcher() == "host") {
+    variables.insert(variables.end(), kHostLauncherVariables.begin(), kHostLauncherVariables.end());
+  }
+  for (const auto& [name, meaning] : variables) {
     if (!env.contains(name)) continue;
     RETURN_IF_ERROR(ApplyMeaning(name, {.text = env[name]}, meaning, draft));
   }
   return absl::OkStatus();
+}
+
+std::map<std::string, Word> VariablesOf(const LaunchLine& line, const v1::JobSpec& spec) {
+  std::map<std::string, Word> variables;
+  for (const v1::Variable& variable : spec.env()) {
+    variables[variable.name()] = {.raw = ShellQuote(variable.value()), .text = variable.value()};
+  }
+  for (const Word& word : line.assignments) {
+    const size_t equals = word.raw.find('=');
+    variables[word.raw.substr(0, equals)] = {.raw = word.raw.substr(equals + 1),
+                                             .text = word.text.substr(equals + 1),
+                                             .literal = word.literal};
+  }
+  return variables;
 }
 
 // Takes them off the line.
@@ -133,16 +159,21 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
 }
 
 void WarnAboutSettings(JobDraft& draft) {
+  for (const auto& [name, key] : {std::pair("NNODES", "hosts"), std::pair("PET_NNODES", "hosts"),
+                                  std::pair("NPROC_PER_NODE", "ranks_per_host"),
+                                  std::pair("PET_NPROC_PER_NODE", "ranks_per_host")}) {
+    if (!Assigns(draft.spec.setup(), name)) continue;
+    draft.warnings.push_back(absl::StrCat(
+        name, " in setup is ignored, since the job is placed before setup runs; use the key ",
+        key));
+  }
   for (const auto& [name, key] :
        {std::pair("CUDA_VISIBLE_DEVICES", "gpu_ids"), std::pair("MASTER_PORT", "master_port"),
         std::pair("MASTER_ADDR", "master_addr")}) {
-    const auto sets_it = [start = absl::StrCat(" ", name, "=")](const std::string& script) {
-      return absl::StrContains(" " + absl::StrReplaceAll(script, {{"\n", " "}}), start);
-    };
-    if (sets_it(draft.spec.setup())) {
+    if (Assigns(draft.spec.setup(), name)) {
       draft.warnings.push_back(
           absl::StrCat("Muster's own ", name, " replaces the one in setup; use the key ", key));
-    } else if (sets_it(draft.spec.command().shell())) {
+    } else if (Assigns(draft.spec.command().shell(), name)) {
       draft.warnings.push_back(absl::StrCat("the command sets ", name,
                                             " where Muster cannot follow it, "
                                             "so jobs may collide; use the key ",
@@ -207,7 +238,8 @@ absl::Status ResolveLaunch(JobDraft& draft) {
   }
   RETURN_IF_ERROR(ApplyJobVariables(draft));
   const bool is_auto = spec.launcher().empty();
-  const auto known = is_auto ? Recognise(line.words) : std::nullopt;
+  auto known = is_auto ? Recognise(line.words) : std::nullopt;
+  if (known) known->second.variables = VariablesOf(line, spec);
   const size_t assignments = line.assignments.size();
   // Before `&&` or a line end, an assignment alone is the script's own business.
   if (is_auto && !line.words.empty()) RETURN_IF_ERROR(ApplyAssignments(line, draft));

@@ -125,6 +125,12 @@ def test_torchrun(compare, launcher):
     compare(f"A=b {launcher} --nnodes 2 --nproc-per-node=2 {PLACE} {SCRIPT}", 4, TORCHRUN)
 
 
+def test_torchrun_with_variables_in_place_of_flags(compare):
+    variables = "PET_NNODES=2 PET_NPROC_PER_NODE=2 PET_ROLE=x PET_MAX_RESTARTS=2 PET_MASTER_PORT=1"
+    allowed = TORCHRUN | {"PET_*": "torchrun's own settings, which leak to its workers"}
+    compare(f"{variables} torchrun {PLACE} {SCRIPT}", 4, allowed)
+
+
 @pytest.mark.parametrize(
     "flags",
     [

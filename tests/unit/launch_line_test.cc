@@ -15,7 +15,7 @@ class LaunchLineTest : public testing::Test {
   absl::StatusOr<JobDraft> Read(const std::string& line, const std::string& keys = "",
                                 const std::vector<std::string>& arguments = {}) const {
     return ReadJobFile(folder_.Write("job.yaml", keys + "\ncommand: " + YamlQuote(line)),
-                       {.arguments = arguments}, {});
+                       {.arguments = arguments}, shell_);
   }
 
   // The keys that a line can fill, or the error.
@@ -36,6 +36,7 @@ class LaunchLineTest : public testing::Test {
   }
 
   TempFolder folder_;
+  Environment shell_;
 };
 
 TEST_F(LaunchLineTest, LaunchersAreKnownByTheirFirstWords) {
@@ -71,6 +72,38 @@ TEST_F(LaunchLineTest, CountsHostsDevicesAndPortsFillUnsetKeys) {
   folder_.Write("hf", "a slots=8\nb slots=8\nc slots=4\n");
   EXPECT_EQ(Keys("deepspeed -H hf --exclude b t.py"),
             R"(hosts { name: "a" slots: 8 } hosts { name: "c" slots: 4 })");
+}
+
+TEST_F(LaunchLineTest, TorchrunsVariablesStandForTheFlagsThatTheLineLacks) {
+  EXPECT_EQ(
+      Keys("PET_NNODES=2 PET_RDZV_ENDPOINT=h:8888 torchrun t.py", "env: {PET_NPROC_PER_NODE: 4}"),
+      "host_count: 2 ranks_per_host: 4 master_port: 8888");
+  EXPECT_EQ(Keys("PET_NNODES=2 torchrun --nnodes 3 t.py"), "host_count: 3");
+  EXPECT_EQ(Keys("PET_NNODES=2 torchrun t.py", "env: {PET_NNODES: 3}"), "host_count: 2");
+  EXPECT_EQ(Keys("PET_RUN_PATH=0 PET_STANDALONE=0 torchrun t.py"), "");
+  EXPECT_EQ(Read("PET_MAX_RESTARTS=3 torchrun t.py")->spec.restarts(), 3);
+  EXPECT_EQ(Read("PET_MODULE=1 PET_ROLE='a b' torchrun t")->spec.command().shell(),
+            R"(ROLE_NAME='a b'; exec "$MUSTER_PYTHON" -u -m t)");
+  EXPECT_EQ(Keys("bash t.sh", "launcher: host\nenv: {PET_NPROC_PER_NODE: 4}"), "ranks_per_host: 4");
+  EXPECT_THAT(Keys("PET_NNODES=2 torchrun t.py", "hosts: 3"),
+              HasSubstr("PET_NNODES=2 contradicts"));
+  EXPECT_THAT(Keys("PET_NNODES=1:4 torchrun t.py"), HasSubstr("the elastic PET_NNODES=1:4"));
+  EXPECT_THAT(Keys("PET_MODULE=no torchrun t.py"), HasSubstr("PET_MODULE: 'no' is not"));
+  EXPECT_THAT(Read("torchrun t.py", "setup: export PET_NNODES=2")->warnings,
+              testing::ElementsAre(HasSubstr("PET_NNODES in setup is ignored")));
+}
+
+TEST_F(LaunchLineTest, TheShellsTorchrunVariablesFillOnlyWhatTheJobLeavesOpen) {
+  shell_ = {{"PET_NNODES", "2"}, {"PET_NPROC_PER_NODE", "4"}};
+  EXPECT_EQ(Keys("torchrun t.py"), "host_count: 2 ranks_per_host: 4");
+  EXPECT_THAT(Warnings("torchrun t.py"), HasSubstr("took PET_NNODES=2 from your shell"));
+  EXPECT_EQ(Keys("torchrun --nproc_per_node 1 t.py", "hosts: 3"),
+            "host_count: 3 ranks_per_host: 1");
+  EXPECT_THAT(Warnings("torchrun --standalone t.py"),
+              HasSubstr("PET_NNODES in your shell is ignored"));
+  EXPECT_EQ(Keys("python t.py"), "");
+  shell_["MUSTER_JOB_ID"] = "7";
+  EXPECT_EQ(Keys("torchrun t.py"), "");
 }
 
 TEST_F(LaunchLineTest, ContradictionsAreRefused) {

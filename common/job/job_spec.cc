@@ -143,7 +143,7 @@ absl::Status CheckLauncher(const std::string& name) {
     return absl::OkStatus();
   }
   return Invalid(Quoted(name),
-                 " is not one of auto, torch, paddle and host; auto knows accelerate, "
+                 " is not one of auto, torch, paddle and host, nor single; auto knows accelerate, "
                  "torchrun, deepspeed and swift by the command");
 }
 

@@ -59,6 +59,8 @@ absl::Status ReadNumber(const YamlNode& value, JobDraft& draft) {
 absl::Status ReadLauncher(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::string name, ReadText(value));
   draft.spec.set_launcher(absl::AsciiStrToLower(name));
+  draft.single_process = draft.spec.launcher() == "single";
+  if (draft.single_process) draft.spec.set_launcher("host");
   if (draft.spec.launcher() == "auto") draft.spec.clear_launcher();
   return CheckLauncher(draft.spec.launcher());
 }

@@ -73,10 +73,6 @@ elif ((MUSTER_GPUS_PER_HOST == 0)) && [ "$${ACCELERATE_USE_DEEPSPEED-}" != true 
 fi
 )sh";
 
-// As under accelerate itself, a single process sees no sign of a group and makes none.
-constexpr char kLeaveGroup[] =
-    R"([ -z "${MUSTER_ALONE-}" ] || unset RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE; )";
-
 // Only for the warning. The hosts read the file themselves, and it need not be here.
 void WarnAboutConfig(const Word& file, JobDraft& draft) {
   const absl::StatusOr<YamlRef> config = ReadYamlMap(LocalPath(file, draft).value_or(""));
@@ -105,7 +101,8 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   if (multi_gpu) flags.forwarded.emplace_back("--multi_gpu");
   Replacement replacement{
       .prepare = absl::Substitute(kProbe, absl::StrJoin(flags.forwarded, " "), multi_gpu ? 2 : 1),
-      .before_worker = kLeaveGroup};
+      // As under accelerate itself, a single process sees no sign of a group and makes none.
+      .before_worker = absl::StrCat(R"([ -z "${MUSTER_ALONE-}" ] || )", kLeaveGroup)};
   RETURN_IF_ERROR(RunScript(flags, "", replacement));
   return replacement;
 }

@@ -14,6 +14,8 @@ struct JobDraft {
   std::string folder;
   Environment submitter_env;
   v1::JobSpec spec;
+  // `launcher: single`, which the hosts know as `host` with one host and one worker.
+  bool single_process = false;
   bool upload = false;
   std::string upload_to = "~/muster-uploads";
   std::vector<std::string> warnings;

@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
 #include "ctl/launchers/adapter.h"
+#include "ctl/launchers/key_filler.h"
 
 namespace muster {
 namespace {
@@ -242,7 +243,13 @@ absl::Status ResolveLaunch(JobDraft& draft) {
   if (known) known->second.variables = VariablesOf(line, spec);
   const size_t assignments = line.assignments.size();
   // Before `&&` or a line end, an assignment alone is the script's own business.
-  if (is_auto && !line.words.empty()) RETURN_IF_ERROR(ApplyAssignments(line, draft));
+  if ((is_auto || draft.single_process) && !line.words.empty()) {
+    RETURN_IF_ERROR(ApplyAssignments(line, draft));
+  }
+  if (draft.single_process) {
+    RETURN_IF_ERROR(FillHostCount("'launcher: single'", 1, spec));
+    RETURN_IF_ERROR(FillRanksPerHost("'launcher: single'", 1, spec));
+  }
   if (known) {
     RETURN_IF_ERROR(Replace(known->first, known->second, line, draft));
   } else {

@@ -172,14 +172,34 @@ def test_paddle(compare):
     compare(f"{line} --nproc_per_node 2 {SCRIPT}", 4, allowed, environment=PADDLE)
 
 
-@pytest.mark.parametrize("arguments", ["--model 'a b' --lr 1e-5", "sft.yaml --seed 1"])
-def test_swift(compare, arguments):
+@pytest.fixture
+def swift_env(compare):
     """The real command, with a recorder in place of only the module that trains."""
     ctl = compare.ctl
     (package,) = TORCH.glob("lib/*/site-packages/swift")
     shutil.copytree(package, ctl.work / "site/swift", ignore=shutil.ignore_patterns("*.json"))
     shutil.copy(ctl.work / "record.py", ctl.work / "site/swift/cli/sft.py")
     ctl.write("sft.yaml", "model: tiny\ndataset: [a, b]\nENV: {FROM_CONFIG: 1}\n")
+    return {"PYTHONPATH": f"{ctl.work}/site"}
+
+
+@pytest.mark.parametrize("arguments", ["--model 'a b' --lr 1e-5", "sft.yaml --seed 1"])
+def test_swift(compare, swift_env, arguments):
     place = f"NNODES=2 NODE_RANK=$NODE MASTER_ADDR={MASTER} MASTER_PORT=8888 NPROC_PER_NODE=1"
     allowed = TORCHRUN | IMPORTED
-    compare(f"{place} swift sft {arguments}", 2, allowed, env={"PYTHONPATH": f"{ctl.work}/site"})
+    compare(f"{place} swift sft {arguments}", 2, allowed, env=swift_env)
+
+
+def test_swift_refuses_counts_that_only_the_host_can_read(compare, swift_env):
+    ctl = compare.ctl
+    keys = {"setup": "echo 'ENV: {NPROC_PER_NODE: 2}' >late.yaml", "env": swift_env}
+    refusal = ctl.run("swift sft late.yaml", launcher="auto", status=1, **keys).stderr
+    assert "late.yaml has counts that ctl could not read" in refusal
+
+
+def test_swift_with_no_counts(compare, swift_env):
+    allowed = IMPORTED | {
+        "ROLE_* GROUP_* TORCHELASTIC_* TORCH_NCCL_ASYNC_ERROR_HANDLING": "torchrun's, and unused",
+        "MASTER_ADDR MASTER_PORT NODE_RANK": "Muster sets them under every launcher",
+    }
+    compare("swift sft sft.yaml --seed 1", 1, allowed, machines=1, env=swift_env)

@@ -106,6 +106,19 @@ TEST_F(LaunchLineTest, TheShellsTorchrunVariablesFillOnlyWhatTheJobLeavesOpen) {
   EXPECT_EQ(Keys("torchrun t.py"), "");
 }
 
+TEST_F(LaunchLineTest, SwiftIsOneProcessOnlyWhereNothingGivesACount) {
+  EXPECT_EQ(Keys("swift sft --model x"), "ranks_per_host: 1");
+  EXPECT_EQ(Keys("swift sft --model x", "hosts: 2"), "host_count: 2");
+  EXPECT_EQ(Keys("NNODES=1 swift sft"), "host_count: 1");
+  EXPECT_EQ(Keys("NPROC_PER_NODE=$count swift sft"), "");
+  EXPECT_EQ(Keys("swift sft", "setup: export NPROC_PER_NODE=8"), "");
+  EXPECT_EQ(Keys("swift sft", "hosts: [{name: a, ranks: 2}]"), R"(hosts { name: "a" ranks: 2 })");
+  folder_.Write("sft.yaml", "ENV: {NPROC_PER_NODE: 2, CUDA_VISIBLE_DEVICES: '4,5'}");
+  EXPECT_EQ(Keys("swift sft sft.yaml"), R"(gpus { ids { ids: "4" ids: "5" } } ranks_per_host: 2)");
+  shell_ = {{"NPROC_PER_NODE", "4"}, {"CUDA_VISIBLE_DEVICES", "0"}};
+  EXPECT_EQ(Keys("swift sft"), "ranks_per_host: 4");
+}
+
 TEST_F(LaunchLineTest, ContradictionsAreRefused) {
   EXPECT_THAT(Keys("torchrun --nnodes 2 t.py", "hosts: [a, b, c]"),
               HasSubstr("job.yaml:2: command: --nnodes 2 contradicts the job's 3 hosts"));

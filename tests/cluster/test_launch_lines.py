@@ -1,5 +1,7 @@
 """What workers get from a pasted line. tests/frameworks compares that with the real launchers."""
 
+import json
+
 import pytest
 
 SHOW_PLACE = """import os
@@ -35,3 +37,47 @@ def test_the_single_launcher_runs_one_process_that_sees_all_its_gpus(ctl):
     for keys in ({"hosts": 2}, {"ranks_per_host": 2}):
         refusal = ctl.run("python3 t.py", launcher="single", status=125, **keys).stderr
         assert "'launcher: single' contradicts the job's" in refusal
+
+
+def deepspeed_env(ctl, run, flags="--num_nodes 2"):
+    ctl.write("t.py", "import json, os; print(json.dumps(dict(os.environ)))")
+    run(f"deepspeed {flags} t.py", gpus=0, env={"HOME": ctl.folder, "BASE": "/base"})
+    return json.loads(ctl("logs", "--rank", 0).stdout)
+
+
+@pytest.mark.parametrize(("start", "line_end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
+def test_deepspeeds_file_is_expanded_as_in_double_quotes(ctl, run, start, line_end):
+    lines = {
+        "A=$BASE/a": "/base/a",
+        'B="${A}/b"': "/base/a/b",
+        " C = two  words; * ": "two  words; *",
+        'D="two words"': "two words",
+        "E='$BASE'": "'/base'",
+        "F=~/\\$BASE=1": "~/$BASE=1",
+        "export G=$(echo ran)": "ran",
+        "H=": "",
+    }
+    ctl.write(".deepspeed_env", start + line_end.join([*lines, "", "# I=no"]))
+    env = deepspeed_env(ctl, run)
+    assert [env.get(name) for name in "ABCDEFGHI"] == [*lines.values(), None]
+
+
+def test_deepspeeds_later_file_replaces_a_line_before_it_is_expanded(ctl, run):
+    ctl.write("../.deepspeed_env", "BASE=$BASE:home\nA=home\n")
+    ctl.write(".deepspeed_env", "BASE=$BASE:work\n")
+    env = deepspeed_env(ctl, run, "--force_multi")
+    assert (env["BASE"], env["A"]) == ("/base:work", "home")
+    assert deepspeed_env(ctl, run, "")["BASE"] == "/base"
+    ctl.env["DS_ENV_FILE"] = str(ctl.write("other.env", "BASE=$BASE:other"))
+    assert deepspeed_env(ctl, run)["BASE"] == "/base:other"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [("B", "expected NAME=VALUE"), ('B=it"s', "bash cannot expand the value of B")],
+)
+def test_a_bad_line_in_deepspeeds_file_is_named(ctl, run, line, said):
+    ctl.write(".deepspeed_env", f"A=1\n{line}\n")
+    ctl.write("t.py", "")
+    refusal = run("deepspeed t.py", hosts=2, env={"HOME": ctl.folder}, status=125).stderr
+    assert f"./.deepspeed_env:2: {said}" in refusal

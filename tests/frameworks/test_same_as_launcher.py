@@ -157,6 +157,19 @@ def test_deepspeed(compare):
     compare(f"deepspeed --no_ssh --hostfile hostfile {PLACE} {SCRIPT}", 4, allowed)
 
 
+def test_deepspeed_with_its_file_of_variables(compare):
+    """In place of pdsh, a script hands the runner's command to bash on the same host."""
+    ctl = compare.ctl
+    pdsh = ctl.write("bin/pdsh", '#!/bin/bash\nshift 5\nexec bash -c "${*//%n/0}"\n', 0o755)
+    ctl.write("one-host", "h1 slots=1\n")
+    ctl.write("../.deepspeed_env", "BASE=$BASE:home\nA=$BASE/a\n")
+    ctl.write(".deepspeed_env", "BASE=$BASE:work\r\nB=\"$A\"\n C = a  b; * \nD='$A'\nE=~/\\$A=1\n")
+    allowed = IMPORTED | ADDED | {"PDSH_*": "the runner's settings for pdsh"}
+    launcher = f"PATH={pdsh.parent}:$PATH deepspeed --force_multi --no_ssh_check -H one-host"
+    line = f"{launcher} --master_addr {MASTER} --master_port 8888 record.py"
+    compare(line, 1, allowed, machines=1, env={"BASE": "/base"})
+
+
 def test_paddle(compare):
     allowed = {
         "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE NODE_RANK MASTER_ADDR MASTER_PORT": (

@@ -79,7 +79,9 @@ absl::StatusOr<Fd> MakeBundle(const std::string& token) {
   for (const char* name : {"ctl", "muster-agent", "muster-keeper"}) {
     ASSIGN_OR_RETURN(const std::string path, SiblingProgram(name));
     std::error_code ignored;  // Then it cannot be read either.
-    RETURN_IF_ERROR(writer.Add(name, std::filesystem::canonical(path, ignored)));
+    ASSIGN_OR_RETURN(const SourceFile file,
+                     OpenSourceFile(std::filesystem::canonical(path, ignored)));
+    RETURN_IF_ERROR(writer.Add(name, file));
   }
   RETURN_IF_ERROR(writer.AddSecret("join-token", token));
   RETURN_IF_ERROR(writer.Finish());

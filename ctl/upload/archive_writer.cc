@@ -1,10 +1,8 @@
 #include "ctl/upload/archive_writer.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "archive.h"
@@ -43,27 +41,20 @@ ArchiveWriter::~ArchiveWriter() {
   archive_write_free(archive_);
 }
 
-absl::Status ArchiveWriter::Add(const std::string& name, const std::string& path,
+absl::Status ArchiveWriter::Add(const std::string& name, const SourceFile& file,
                                 const std::function<void(size_t)>& on_read) {
-  struct stat info{};
-  if (lstat(path.c_str(), &info) != 0) return ErrnoError("cannot read ", path);
+  const struct stat& info = file.info;
   const size_t size = S_ISREG(info.st_mode) ? info.st_size : 0;
   const Entry entry = NewEntry(name, info.st_mode, size);
   archive_entry_set_mtime(entry.get(), info.st_mtim.tv_sec, 0);
-  if (S_ISLNK(info.st_mode)) {
-    std::error_code error;
-    archive_entry_set_symlink(entry.get(), std::filesystem::read_symlink(path, error).c_str());
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot read " + path);
-  }
+  if (S_ISLNK(info.st_mode)) archive_entry_set_symlink(entry.get(), file.link_target.c_str());
   RETURN_IF_ERROR(Check(archive_write_header(archive_, entry.get())));
-  if (size == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Fd file, Open(path, O_RDONLY));
   for (size_t offset = 0; offset < size; offset += kReadBytes) {
     const size_t wanted = std::min(kReadBytes, size - offset);
-    const absl::StatusOr<std::string> data = ReadAt(file.get(), offset, wanted);
-    RETURN_IF_ERROR(Annotate(data.status(), path));
+    const absl::StatusOr<std::string> data = ReadAt(file.content.get(), offset, wanted);
+    RETURN_IF_ERROR(Annotate(data.status(), file.path));
     if (data->size() < wanted) {
-      return absl::AbortedError(path + " shrank as it was read; try again");
+      return absl::AbortedError(file.path + " shrank as it was read; try again");
     }
     RETURN_IF_ERROR(Check(archive_write_data(archive_, data->data(), wanted)));
     on_read(wanted);

@@ -8,6 +8,8 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
+#include "ctl/upload/source_file.h"
+
 struct archive;
 struct archive_entry;
 
@@ -25,7 +27,7 @@ class ArchiveWriter {
 
   // A file, a symbolic link, or a folder without what it holds. `on_read` counts the bytes.
   absl::Status Add(
-      const std::string& name, const std::string& path,
+      const std::string& name, const SourceFile& file,
       const std::function<void(size_t)>& on_read = [](size_t) {});
   // A file that only its owner can read.
   absl::Status AddSecret(const std::string& name, absl::string_view content);

@@ -18,6 +18,7 @@
 #include "common/job/job_spec.h"
 #include "common/os/files.h"
 #include "common/os/start_program.h"
+#include "ctl/upload/source_file.h"
 
 namespace muster {
 namespace {
@@ -70,7 +71,8 @@ class Walk {
       return Refused("install git, which is needed to honour ", folder, ".gitignore");
     }
     for (const std::string& name : names) {
-      if (name != ".git" && !ignored_.contains(folder + name)) RETURN_IF_ERROR(Add(prefix + name));
+      if (name == ".git" || ignored_.contains(folder + name)) continue;
+      RETURN_IF_ERROR(AddUnlessVanished(prefix + name));
     }
     return absl::OkStatus();
   }
@@ -85,6 +87,18 @@ class Walk {
     for (const std::string& name : *ignored) {
       ignored_.insert(absl::StrCat(folder, absl::StripSuffix(name, "/")));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddUnlessVanished(const std::string& name) {
+    const size_t names_before = snapshot_.names.size();
+    absl::Status added = Add(name);
+    // A file that was missing a moment ago may already be back, as when an editor saves it.
+    if (added.ok() || !(absl::IsNotFound(added) || HasVanished(absl::StrCat(root_, "/", name)))) {
+      return added;
+    }
+    snapshot_.names.resize(names_before);
+    snapshot_.vanished.push_back(name);
     return absl::OkStatus();
   }
 

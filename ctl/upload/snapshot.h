@@ -13,6 +13,8 @@ struct Snapshot {
   // Files, links and folders, by their paths within it. A folder comes before what it holds.
   std::vector<std::string> names;
   uint64_t bytes = 0;
+  // Names that were deleted while the folder was being read, and so are left out.
+  std::vector<std::string> vanished;
 };
 
 // Leaves out `.git`, what git would ignore, and the folder `except`. Links are not followed.

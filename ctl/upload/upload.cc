@@ -1,5 +1,7 @@
 #include "ctl/upload/upload.h"
 
+#include <filesystem>
+
 #include "absl/time/clock.h"
 
 #include "common/base/checksum.h"
@@ -23,6 +25,17 @@ std::string Bar(uint64_t done, uint64_t total) {
                       "] ", FormatSize(done), " of ", FormatSize(total));
 }
 
+// A relative link that leaves the folder works here, but not from where the hosts unpack it.
+bool MayDangleOnHosts(const std::string& name, const SourceFile& link) {
+  const std::filesystem::path target =
+      (std::filesystem::path(name).parent_path() / link.link_target).lexically_normal();
+  return !PathExists(link.path) || (!target.empty() && *target.begin() == "..");
+}
+
+void WarnAbout(const char* what, const std::vector<std::string>& names) {
+  if (!names.empty()) Warn(absl::StrCat("upload: ", what, ": ", Printable(ListSome(names))));
+}
+
 absl::Status Send(Client& client, const Snapshot& snapshot, v1::Upload& upload) {
   v1::PutUploadRequest piece;
   piece.set_id(upload.id());
@@ -40,11 +53,23 @@ absl::Status Send(Client& client, const Snapshot& snapshot, v1::Upload& upload) 
   });
   ProgressLine progress;
   uint64_t done = 0;
+  std::vector<std::string> vanished = snapshot.vanished;
+  std::vector<std::string> dangling;
   for (const std::string& name : snapshot.names) {
-    RETURN_IF_ERROR(writer.Add(name, absl::StrCat(upload.source(), "/", name), [&](size_t bytes) {
-      progress.Show(Bar(done += bytes, snapshot.bytes));
-    }));
+    const absl::StatusOr<SourceFile> file =
+        OpenSourceFile(absl::StrCat(upload.source(), "/", name));
+    if (absl::IsNotFound(file.status())) {
+      vanished.push_back(name);
+      continue;
+    }
+    RETURN_IF_ERROR(file.status());
+    if (S_ISLNK(file->info.st_mode) && MayDangleOnHosts(name, *file)) dangling.push_back(name);
+    RETURN_IF_ERROR(writer.Add(
+        name, *file, [&](size_t bytes) { progress.Show(Bar(done += bytes, snapshot.bytes)); }));
   }
+  if (HasVanished(upload.source())) return Refused(upload.source(), " vanished as it was read");
+  WarnAbout("left out what vanished as the folder was read", vanished);
+  WarnAbout("these links may lead nowhere on the hosts", dangling);
   RETURN_IF_ERROR(writer.Finish());
   piece.set_last(true);
   return put();

@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import shutil
 import signal
 import subprocess
 import tarfile
@@ -52,6 +53,31 @@ def test_a_repositorys_rules_count_unless_they_ignore_the_whole_folder(ctl, keys
     assert ctl.run(LIST, workdir="scratch", **keys).stdout == "c.pt f\n"
     refusal = ctl("submit", ctl.job_file("true", **keys), env={"PATH": "/none"}, status=1).stderr
     assert "install git" in refusal
+
+
+@pytest.mark.parametrize("when", [".", "nested"])
+def test_what_vanishes_meanwhile_is_left_out_with_a_warning(ctl, keys, when):
+    """ctl runs git between listing a folder and reading it, which is when this git deletes."""
+    for name in ["code/a.tmp", "code/cache/b", "code/kept", "code/nested/.git/HEAD"]:
+        ctl.write(name, name)
+    code = ctl.work / "code"
+    delete = f'[ "$2" -ef {code / when} ] && rm -rf {code}/{{a.tmp,cache,nested}}'
+    ctl.write("bin/git", f'#!/bin/bash\n{delete}\nexec {shutil.which("git")} "$@"\n', 0o755)
+    ctl.env["PATH"] = f"{ctl.work}/bin:{ctl.env['PATH']}"
+    run = ctl.run(LIST, workdir="code", **keys)
+    assert run.stdout == "kept f\n"
+    (warning,) = [line for line in run.stderr.splitlines() if "what vanished" in line]
+    assert all(name in warning for name in ("a.tmp", "cache", "nested"))
+
+
+def test_links_that_may_lead_nowhere_are_kept_and_named(ctl, keys):
+    ctl.write("code/lib/a.py", "")
+    links = {"gone": "nothing", "lib/in": "../lib/a.py", "loop": "loop", "out": "..", "root": "/"}
+    for name, target in links.items():
+        (ctl.work / "code" / name).symlink_to(target)
+    run = ctl.run(["readlink", *links], workdir="code", **keys)
+    assert run.stdout.split() == list(links.values())
+    assert "may lead nowhere on the hosts: gone, loop, out\n" in run.stderr
 
 
 def test_every_attempt_runs_in_the_one_snapshot_which_outlives_the_job(cluster, ctl, keys):

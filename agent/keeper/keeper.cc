@@ -24,6 +24,7 @@ constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
 constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
 // After a success nothing is urgent, so a slow filter of the output gets longer than the grace.
 constexpr absl::Duration kFilterGraceAfterSuccess = absl::Minutes(1);
+constexpr absl::Duration kTimeToUndoUnpacking = absl::Seconds(10);
 // Of each kind, among all the ranks, so that a report stays well within the size of a message.
 constexpr size_t kEvidenceBytes = size_t{2} << 20;
 
@@ -289,7 +290,7 @@ void Keeper::Fail(const v1::Fault& fault) {
   preparation_.Abandon();
   Advance(Report::STOPPING);
   const absl::Duration grace = FromProto(plan_.failure_grace());
-  teardown_.Begin(plan_.stop_signal(), grace, grace);
+  BeginTeardown(grace, grace);
 }
 
 void Keeper::FailHost(absl::string_view message) { Fail(MakeFault(v1::Fault::HOST, message)); }
@@ -301,7 +302,13 @@ void Keeper::Stop(absl::Duration grace, absl::Duration filter_grace) {
   preparation_.Abandon();
   Reap();  // Those already dead were not stopped.
   if (!teardown_.begun() && !report_.ranks().empty()) LookAtRanks();
-  teardown_.Begin(plan_.stop_signal(), grace, filter_grace);
+  BeginTeardown(grace, filter_grace);
+}
+
+void Keeper::BeginTeardown(absl::Duration grace, absl::Duration filter_grace) {
+  // Nothing of the job's own runs yet, and SIGKILL would leave half of its folder behind.
+  if (preparation_.unpacking()) grace = filter_grace = std::max(grace, kTimeToUndoUnpacking);
+  teardown_.Begin(preparation_.unpacking() ? SIGTERM : plan_.stop_signal(), grace, filter_grace);
 }
 
 // Just before the stop: notes the ranks that look odd, and tells workers from filters.

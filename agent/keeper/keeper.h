@@ -61,6 +61,7 @@ class Keeper {
   void Fail(const v1::Fault& fault);
   void FailHost(absl::string_view message);
   void Stop(absl::Duration grace, absl::Duration filter_grace);
+  void BeginTeardown(absl::Duration grace, absl::Duration filter_grace);
   void LookAtRanks();
   void Advance(v1::AttemptReport::Phase phase);
   void Settle();

@@ -34,6 +34,8 @@ class Preparation {
   // Returns whether the child was one of its own.
   bool OnChildEnded(pid_t pid, int code, int signal);
 
+  bool unpacking() const { return stage_ == Stage::kUnpack && running_; }
+
   // What the steps so far hand down to that rank.
   Inheritance InheritanceOf(const v1::RankPlan& rank) const;
 

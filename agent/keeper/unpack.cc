@@ -1,16 +1,13 @@
 #include "agent/keeper/unpack.h"
 
-#include <unistd.h>
-
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 
+#include "agent/keeper/draft_folder.h"
 #include "archive.h"
 #include "archive_entry.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "common/os/files.h"
 
 namespace muster {
 namespace {
@@ -27,9 +24,27 @@ absl::Status ErrorOf(const Archive& source) {
   return number > 0 && number != EILSEQ ? absl::ErrnoToStatus(number, what) : Invalid(what);
 }
 
-bool IsSignalPending() {
+absl::Status CheckNotStopped() {
   sigset_t pending;
-  return sigpending(&pending) == 0 && sigisemptyset(&pending) == 0;
+  const bool stopped = sigpending(&pending) == 0 && sigisemptyset(&pending) == 0;
+  return stopped ? absl::CancelledError("the job was stopped") : absl::OkStatus();
+}
+
+// Block by block, so that a stop need not wait for the end of a large file.
+absl::Status ExtractEntry(const Archive& reader, archive_entry* entry, const Archive& writer) {
+  if (archive_write_header(writer.get(), entry) != ARCHIVE_OK) return ErrorOf(writer);
+  while (true) {
+    RETURN_IF_ERROR(CheckNotStopped());
+    const void* block = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    const int read = archive_read_data_block(reader.get(), &block, &size, &offset);
+    if (read == ARCHIVE_EOF) break;
+    if (read != ARCHIVE_OK) return ErrorOf(reader);
+    if (archive_write_data_block(writer.get(), block, size, offset) < 0) return ErrorOf(writer);
+  }
+  return archive_write_finish_entry(writer.get()) == ARCHIVE_OK ? absl::OkStatus()
+                                                                : ErrorOf(writer);
 }
 
 absl::Status ExtractHere(int input) {
@@ -39,7 +54,7 @@ absl::Status ExtractHere(int input) {
   archive_read_support_format_tar(reader.get());
   archive_write_disk_set_options(writer.get(), kExtractFlags);
   if (archive_read_open_fd(reader.get(), input, kBlockBytes) != ARCHIVE_OK) return ErrorOf(reader);
-  while (!IsSignalPending()) {
+  while (true) {
     archive_entry* entry = nullptr;
     const int read = archive_read_next_header(reader.get(), &entry);
     if (read == ARCHIVE_EOF) {
@@ -52,32 +67,18 @@ absl::Status ExtractHere(int input) {
         (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK)) {
       return Invalid(name, " is not a file, a folder or a symbolic link");
     }
-    if (archive_read_extract2(reader.get(), entry, writer.get()) != ARCHIVE_OK) {
-      return Annotate(ErrorOf(reader), name);
-    }
+    RETURN_IF_ERROR(Annotate(ExtractEntry(reader, entry, writer), name));
   }
-  return absl::CancelledError("the job was stopped");
 }
 
 }  // namespace
 
 absl::Status Unpack(int input, const std::string& folder) {
-  // A stop is seen between two files, so that it leaves no half of a folder.
+  // A stop is seen between two blocks, so that this process lives to remove its draft.
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, nullptr);
-
-  RETURN_IF_ERROR(MakeFolder(ParentFolder(folder)));
-  std::string draft = folder + ".partial-XXXXXX";
-  if (mkdtemp(draft.data()) == nullptr) return ErrnoError("cannot make ", folder);
-  absl::Status status =
-      chdir(draft.c_str()) == 0 ? ExtractHere(input) : ErrnoError("cannot enter ", draft);
-  if (status.ok() && rename(draft.c_str(), folder.c_str()) != 0 && errno != ENOTEMPTY &&
-      errno != EEXIST) {
-    status = ErrnoError("cannot make ", folder);
-  }
-  RemoveTree(draft).IgnoreError();
-  return status;
+  return MakeThroughDraft(folder, [input] { return ExtractHere(input); });
 }
 
 }  // namespace muster

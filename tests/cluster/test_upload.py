@@ -1,15 +1,20 @@
 """`upload: true`, for hosts with no shared disk."""
 
+import contextlib
 import io
 import os
+import pwd
 import random
 import shutil
 import signal
 import subprocess
 import tarfile
+import time
+from pathlib import Path
 
 import pytest
 
+from harness import processes
 from harness.ctl import PROGRAMS
 from harness.waiting import WAIT_FOR_GO, wait_for
 
@@ -172,3 +177,80 @@ def test_nothing_is_written_outside_the_folder(folder, entries):
     done = subprocess.run(unpack, input=archive.getvalue(), capture_output=True)
     assert (done.returncode, done.stderr[:27]) == (1, b"cannot unpack the upload: '")
     assert [path.name for path in folder.iterdir()] == ["kept"]
+
+
+def archive_of_a_read_only_folder():
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        entry = tarfile.TarInfo("data")
+        entry.type, entry.mode = tarfile.DIRTYPE, 0o555
+        tar.addfile(entry)
+        entry = tarfile.TarInfo("data/file")
+        entry.size = 1 << 20
+        tar.addfile(entry, io.BytesIO(bytes(entry.size)))
+    return archive.getvalue()
+
+
+def test_the_slower_of_two_hosts_on_one_disk_leaves_no_draft(folder, other_user):
+    uploads = folder / "uploads"
+    uploads.mkdir()
+    user = pwd.getpwnam(other_user).pw_uid
+    os.chown(uploads, user, -1)
+    unpack = [shutil.copy(PROGRAMS / "muster-keeper", folder), "--unpack", uploads / "job"]
+    for _ in range(2):
+        subprocess.run(unpack, input=archive_of_a_read_only_folder(), user=user, check=True)
+    assert os.listdir(uploads) == ["job"]
+
+
+@pytest.mark.isolated
+def test_a_killed_unpackings_draft_goes_with_the_next_upload_but_a_live_one_stays(folder):
+    archive = archive_of_a_read_only_folder()
+
+    def start(name):
+        unpack = [PROGRAMS / "muster-keeper", "--unpack", folder / name]
+        process = subprocess.Popen(unpack, stdin=subprocess.PIPE)
+        process.stdin.write(archive[: len(archive) // 2])
+        process.stdin.flush()
+        wait_for(lambda: list(folder.glob(f"{name}.partial-*/**/file")))
+        return process
+
+    def finish(process):
+        process.communicate(archive[len(archive) // 2 :])
+        assert process.returncode == 0
+
+    doomed = {name: start(name) for name in ("here", "elsewhere", "old")}
+    live = start("live")
+    for process in doomed.values():
+        process.kill()
+        process.communicate()
+    for name in ("elsewhere", "old"):
+        next(folder.glob(f"{name}.partial-*")).rename(folder / f"{name}.partial-another-boot")
+    os.utime(folder / "old.partial-another-boot", (0, time.time() - 25 * 3600))
+    finish(start("next"))
+    finish(live)
+    assert sorted(os.listdir(folder)) == ["elsewhere.partial-another-boot", "live", "next"]
+    assert (folder / "live/data/file").stat().st_size == 1 << 20
+
+
+@pytest.mark.isolated
+def test_a_cancel_with_no_grace_leaves_no_draft(ctl, keys):
+    # It packs to little, and takes long enough to unpack to be caught at it.
+    os.truncate(ctl.write("zeros", ""), 900 << 20)
+    job = ctl.submit("true", hosts="a", stop_signal="SIGKILL", **keys)
+    wait_for(lambda: list(keys["upload_to"].glob("*.partial-*/**/zeros")))
+    (unpacker,) = processes.mentioning(keys["upload_to"])
+    os.kill(unpacker, signal.SIGSTOP)
+    cancel = ctl.start("cancel", "--now", job)
+
+    def is_signalled():
+        try:
+            status = Path(f"/proc/{unpacker}/status").read_text()
+        except OSError:
+            return True
+        return int(status.split("ShdPnd:")[1].split()[0], 16) & 1 << signal.SIGTERM - 1
+
+    wait_for(is_signalled)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(unpacker, signal.SIGCONT)
+    assert cancel.wait() == 0
+    assert os.listdir(keys["upload_to"]) == []

@@ -14,6 +14,7 @@
 #include "google/protobuf/stubs/common.h"
 
 #include "common/base/status.h"
+#include "common/base/unicode_controls.h"
 
 namespace muster {
 namespace {
@@ -68,7 +69,7 @@ std::string Printable(absl::string_view text) {
       printable += c;
     }
   }
-  return printable;
+  return EscapeUnicodeControls(printable);
 }
 
 std::string Shortened(absl::string_view text, size_t most_bytes) {
@@ -102,6 +103,7 @@ std::string ShellQuote(absl::string_view word) {
 }
 
 std::string FileNameOf(std::string name) {
+  name = EscapeUnicodeControls(name);
   for (char& c : name) {
     if (absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.') c = '_';
   }

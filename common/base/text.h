@@ -14,7 +14,7 @@ namespace muster {
 // How many leading bytes of `text` are valid UTF-8.
 size_t ValidUtf8Length(absl::string_view text);
 
-// Valid UTF-8 with no control characters but newline and tab; other bytes become \xNN.
+// Valid UTF-8 with no controls or bidirectional marks but newline and tab. Others are escaped.
 std::string Printable(absl::string_view text);
 
 // If it is longer, its start in whole characters, and "...".

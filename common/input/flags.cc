@@ -125,8 +125,8 @@ std::optional<int> Flags::Parse(std::vector<std::string> arguments) {
   }
   for (const auto& check : checks_) status.Update(check());
   if (status.ok()) return std::nullopt;
-  std::cerr << app_->get_name() << ": " << status.message() << "\nSee '" << app_->get_name()
-            << " --help'.\n";
+  std::cerr << app_->get_name() << ": " << Printable(status.message()) << "\nSee '"
+            << app_->get_name() << " --help'.\n";
   return kUsageExitCode;
 }
 

@@ -89,8 +89,9 @@ absl::Status CheckDurations(const v1::JobSpec& spec) {
 }  // namespace
 
 absl::Status CheckJobName(const std::string& name) {
-  if (name.empty() || name.size() > 200 || Printable(name) != name ||
-      name.find_first_of("\n\t") != std::string::npos) {
+  // A right-to-left name may need bidirectional marks, so those are escaped where they are shown.
+  if (name.empty() || name.size() > 200 || ValidUtf8Length(name) != name.size() ||
+      std::ranges::any_of(name, absl::ascii_iscntrl)) {
     return Invalid(Quoted(name), " is not one line of 1 to 200 bytes");
   }
   return absl::OkStatus();

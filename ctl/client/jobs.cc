@@ -12,7 +12,7 @@ namespace muster {
 v1::JobRef ParseJobRef(const std::string& text) {
   if (uint64_t id = 0; absl::SimpleAtoi(text, &id) && id != 0) return JobWithId(id);
   v1::JobRef ref;
-  ref.set_name(Printable(text));
+  ref.set_name(ValidUtf8Length(text) == text.size() ? text : Printable(text));
   return ref;
 }
 

@@ -56,7 +56,7 @@ void ScreenSink::Add(const v1::LogChunk& chunk, uint64_t lost) {
     Format(formatter->second, chunk, lost, out_);
     return;
   }
-  if (!last_lines_) Print(std::exchange(out_, ""));
+  if (!last_lines_) PrintVerbatim(std::exchange(out_, ""));
   std::string note;
   Format(formatter->second, chunk, lost, note);
   PrintToStderr(note);
@@ -68,7 +68,7 @@ absl::Status ScreenSink::Flush(bool caught_up) {
     if (!caught_up) return absl::OkStatus();
     last_lines_.reset();
   }
-  Print(out_);
+  PrintVerbatim(out_);
   out_.clear();
   return absl::OkStatus();
 }

@@ -11,18 +11,21 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/base/unicode_controls.h"
 #include "common/job/exit_codes.h"
 #include "common/os/fd.h"
 
 namespace muster {
 namespace {
 
-// In characters, not bytes.
+// In characters as they are printed, not in bytes.
 size_t Width(absl::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+  return std::ranges::count_if(EscapeUnicodeControls(text),
+                               [](char c) { return (c & 0xC0) != 0x80; });
 }
 
 std::string CutToWidth(std::string text, size_t width) {
+  text = EscapeUnicodeControls(text);
   while (Width(text) > width) text.pop_back();
   return text.substr(0, ValidUtf8Length(text));
 }
@@ -42,17 +45,20 @@ std::string Painter::operator()(Style style, absl::string_view text) const {
   return absl::StrCat("\033[", static_cast<int>(style), "m", text, "\033[0m");
 }
 
-void Print(absl::string_view text) {
+void PrintVerbatim(absl::string_view text) {
   if (const absl::Status written = WriteAll(STDOUT_FILENO, text); !written.ok()) {
     Say("ctl: standard output: ", written.message());
     _exit(kMusterExitCode);
   }
 }
 
+void Print(absl::string_view text) { PrintVerbatim(EscapeUnicodeControls(text)); }
+
 void PrintToStderr(absl::string_view text) {
   // In place of any progress line.
   const bool clears = IsCapableTerminal(STDERR_FILENO) && !text.empty();
-  WriteAll(STDERR_FILENO, absl::StrCat(clears ? kClearLine : "", text)).IgnoreError();
+  WriteAll(STDERR_FILENO, absl::StrCat(clears ? kClearLine : "", EscapeUnicodeControls(text)))
+      .IgnoreError();
 }
 
 void PrintJson(const google::protobuf::Message& message) { Print(ToJson(message)); }
@@ -62,7 +68,7 @@ std::string LocalTime(const google::protobuf::Timestamp& time) {
 }
 
 void Warn(absl::string_view message) {
-  Say(Painter(STDERR_FILENO)(Style::kYellow, "warning:"), " ", message);
+  Say(Painter(STDERR_FILENO)(Style::kYellow, "warning:"), " ", Printable(message));
 }
 
 Size TerminalSize(int fd) {

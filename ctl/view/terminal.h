@@ -37,6 +37,9 @@ class Painter {
 };
 
 // Exits if the output cannot be written, so that a result is never lost quietly.
+void PrintVerbatim(absl::string_view text);
+
+// These escape Unicode's controls, which a job's name or an older daemon's message may hold.
 void Print(absl::string_view text);
 void PrintToStderr(absl::string_view text);
 void PrintJson(const google::protobuf::Message& message);

@@ -181,6 +181,13 @@ def test_output_stays_text_and_follows_a_restart(cluster, ctl, visit):
     expect(stranger.get_by_role("status")).to_contain_text("run 'ctl dashboard' to sign in")
 
 
+def test_a_name_cannot_reorder_the_words_around_it(ctl, visit):
+    ctl.run("true", gpus=0, name="a\u202eb")
+    page = visit(ctl)
+    expect(page.locator("main")).to_contain_text("a\\u202eb")
+    assert "\u202e" not in page.locator("main").text_content()
+
+
 def test_on_a_desktop_the_browser_gets_a_private_file_that_signs_it_in(ctl, browser):
     opener = ctl.write("bin/xdg-open", f'#!/bin/sh\nln -s "$1" {ctl.work}/opened\n', 0o755)
     env = ctl.env | {"DISPLAY": ":0", "PATH": f"{opener.parent}:{ctl.env['PATH']}"}

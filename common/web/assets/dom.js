@@ -1,13 +1,23 @@
 // Makes elements. Text only ever goes in as text, never as markup.
 
+// C1 controls, line separators and bidirectional marks would hide or reorder the words around them.
+const UNICODE_CONTROLS = /[\u0080-\u009f\u2028\u2029\p{Bidi_Control}]/gu;
+
+const escapeOf = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
+const printable = (value) =>
+  typeof value === "string" ? value.replace(UNICODE_CONTROLS, escapeOf) : value;
+
 function furnish(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") {
       Object.entries(value).forEach((entry) => element.style.setProperty(...entry));
     } else if (name.startsWith("on")) element[name] = value;
-    else if (value !== undefined) element.setAttribute(name, value);
+    else if (value !== undefined) element.setAttribute(name, printable(value));
   }
-  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  for (const child of children.flat(Infinity)) {
+    if (child || child === 0) element.append(printable(child));
+  }
   return element;
 }
 

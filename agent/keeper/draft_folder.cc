@@ -84,7 +84,8 @@ absl::Status FillAndRename(const std::string& content, const std::string& folder
 
 absl::Status MakeThroughDraft(const std::string& folder,
                               const std::function<absl::Status()>& fill) {
-  const std::string own_mark = absl::StrCat(kDraftMark, absl::StripAsciiWhitespace(BootId()), "-");
+  ASSIGN_OR_RETURN(const std::string boot_id, BootId());
+  const std::string own_mark = absl::StrCat(kDraftMark, absl::StripAsciiWhitespace(boot_id), "-");
   RETURN_IF_ERROR(MakeFolder(ParentFolder(folder)));
   SweepDrafts(ParentFolder(folder), own_mark);
 

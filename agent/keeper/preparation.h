@@ -46,7 +46,6 @@ class Preparation {
     kFetchUpload,
     kUnpack,
     kStep,
-
     kFindPrograms
   };
 

@@ -48,7 +48,7 @@ def test_every_mix_of_releases_does_the_everyday_work(make_cluster, make_ctl, fo
     ctl = make_ctl(cluster.add_hosts("a", "b", gpus=2), client)
 
     ctl.write("train.py", "import os\nprint(os.environ['RANK'], os.environ['WORLD_SIZE'])\n")
-    line = ctl.write("line.yaml", "hosts: 2\ncommand: torchrun --nproc-per-node 2 train.py\n")
+    line = ctl.write("line.yaml", "hosts: 2\nlauncher: torch\ncommand: python3 train.py\n")
     uploaded = ctl("run", line, "--set", "upload=true", "--set", f"upload_to={folder}/to")
     assert sorted(uploaded.stdout.splitlines()) == [f"[rank {r}] {r} 4" for r in range(4)]
 

@@ -101,8 +101,8 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   std::optional<GpuMonitor> gpu_monitor;
   LocalMachine machine(machine_loop, machine_settings, access, shipper,
                        [&](v1::AgentMessage message) {
-                         if (message.has_use() && gpu_monitor)
-                           gpu_monitor->AddUse(*message.mutable_use());
+                         if (message.has_usage() && gpu_monitor)
+                           gpu_monitor->AddUsage(*message.mutable_usage());
                          send(message);
                        });
   HealthMonitor health_monitor(machine_loop, machine_settings, machine.attempts(), machine);
@@ -114,10 +114,10 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   const auto on_order = [&](const v1::Order& order) {
     machine_loop.Post([&, order] { machine.attempts().OnOrder(order); });
   };
-  const auto on_pulse = [&](const v1::Pulse& pulse) {
-    machine_loop.Post([&, pulse] {
-      health_monitor.OnPulse(pulse);
-      if (gpu_monitor) gpu_monitor->SetDrained(pulse.drained());
+  const auto on_heartbeat_ack = [&](const v1::HeartbeatAck& ack) {
+    machine_loop.Post([&, ack] {
+      health_monitor.OnHeartbeatAck(ack);
+      if (gpu_monitor) gpu_monitor->SetDrained(ack.drained());
     });
   };
   const auto on_devices = [&](v1::HostInfo whole) {
@@ -129,7 +129,7 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
       ControllerLink::Handlers{
           .gather_reports = gather_reports,
           .on_order = on_order,
-          .on_pulse = on_pulse,
+          .on_heartbeat_ack = on_heartbeat_ack,
           .on_reached = [&] { shipper.OnControllerReached(); },
           .on_lost = [&] { shipper.OnControllerLost(); },
           .on_clock_offset = [&](absl::Duration offset) { shipper.SetClockOffset(offset); }});

@@ -62,8 +62,8 @@ absl::Status Serve(EventLoop& loop, const ControllerSettings& settings) {
   LogService log_service(gate, loop, coordinator, retention, folder + "/logs");
   UploadService upload_service(gate, loop, coordinator, retention, folder + "/uploads",
                                settings.upload_quota_bytes);
-  UseService use_service(gate, loop, coordinator);
-  Metrics metrics(coordinator, use_service, log_service.counts());
+  UsageService usage_service(gate, loop, coordinator);
+  Metrics metrics(coordinator, usage_service, log_service.counts());
   WebService web_service(gate, loop, coordinator, credentials, metrics);
   RouteHostService(gate, loop, coordinator, credentials);
   RouteTokenService(gate, loop, coordinator, credentials);

@@ -46,7 +46,8 @@ GpuDriver::Sight GpuDriver::Look(const std::set<std::string>& gpus_of_jobs, bool
     if (!pids.ok()) continue;
     std::ranges::transform(*pids, std::back_inserter(sight.processes[id]), Identify);
     if (!gpus_of_jobs.contains(id)) continue;
-    if (auto use = nvml_->MeasureUse(gpu)) sight.uses.emplace_back(*std::move(use)).set_id(id);
+    if (auto usage = nvml_->MeasureUsage(gpu))
+      sight.usages.emplace_back(*std::move(usage)).set_id(id);
   }
   sight.info = info_;
   return sight;

@@ -31,7 +31,7 @@ class GpuDriver {
     v1::HostInfo info;
     // By GPU. One that did not answer is left out.
     std::map<std::string, std::vector<Process>> processes;
-    std::vector<v1::GpuUse> uses;
+    std::vector<v1::GpuUsage> usages;
     // There is no driver to ask, so another look would show nothing new.
     bool is_final = false;
   };

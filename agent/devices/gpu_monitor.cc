@@ -62,7 +62,7 @@ void GpuMonitor::Look(absl::Duration patience) {
 void GpuMonitor::OnSight(const GpuDriver::Sight& sight, std::set<std::string> gpus_of_jobs) {
   overdue_.Cancel();
   if (!sight.is_final) next_look_.After(kInterval);
-  uses_ = sight.uses;
+  usages_ = sight.usages;
   // A GPU that had a job at either end of the look, or that did not answer, stays as it was.
   gpus_of_jobs.merge(GpusOfJobs());
   std::set<std::string> busy = reported_busy_;

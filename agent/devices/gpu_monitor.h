@@ -29,7 +29,9 @@ class GpuMonitor {
   void SetDrained(bool drained);
 
   // Those that jobs have, as of a few seconds ago.
-  void AddUse(v1::Use& use) const { use.mutable_gpus()->Assign(uses_.begin(), uses_.end()); }
+  void AddUsage(v1::Usage& usage) const {
+    usage.mutable_gpus()->Assign(usages_.begin(), usages_.end());
+  }
 
  private:
   std::set<std::string> GpusOfJobs() const;
@@ -48,7 +50,7 @@ class GpuMonitor {
   Event overdue_;
   std::optional<v1::HostInfo> reported_devices_;
   std::set<std::string> reported_busy_;
-  std::vector<v1::GpuUse> uses_;
+  std::vector<v1::GpuUsage> usages_;
 };
 
 }  // namespace muster

@@ -143,15 +143,15 @@ absl::StatusOr<std::vector<pid_t>> Nvml::Processes(size_t gpu) const {
   return pids;
 }
 
-std::optional<v1::GpuUse> Nvml::MeasureUse(size_t gpu) const {
+std::optional<v1::GpuUsage> Nvml::MeasureUsage(size_t gpu) const {
   Utilization percent{};
   Memory memory{.version = sizeof(Memory) | (2U << 24)};
   if (Call("nvmlDeviceGetUtilizationRates", gpus_[gpu].handle, &percent) != kSuccess) return {};
   Call("nvmlDeviceGetMemoryInfo_v2", gpus_[gpu].handle, &memory);
-  v1::GpuUse use;
-  use.set_busy(static_cast<float>(percent.gpu) / 100);
-  use.set_memory_bytes(memory.used);
-  return use;
+  v1::GpuUsage usage;
+  usage.set_busy(static_cast<float>(percent.gpu) / 100);
+  usage.set_memory_bytes(memory.used);
+  return usage;
 }
 
 void Nvml::WatchXids(const std::vector<size_t>& gpus, const std::stop_token& stop,

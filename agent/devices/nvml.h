@@ -47,7 +47,7 @@ class Nvml {
   absl::StatusOr<std::vector<pid_t>> Processes(size_t gpu) const;
 
   // It leaves the id empty. Nothing if the GPU does not say, as under MIG.
-  std::optional<v1::GpuUse> MeasureUse(size_t gpu) const;
+  std::optional<v1::GpuUsage> MeasureUsage(size_t gpu) const;
 
   // Runs `on_xid` for each error of these GPUs, until it is told to stop or none can be watched.
   void WatchXids(const std::vector<size_t>& gpus, const std::stop_token& stop,

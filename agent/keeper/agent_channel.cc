@@ -44,9 +44,9 @@ void AgentChannel::Answer(const v1::Inspection& inspection) {
   if (agent_ != nullptr) agent_->Send(message);
 }
 
-void AgentChannel::Tell(const v1::Use& use) {
+void AgentChannel::Tell(const v1::Usage& usage) {
   v1::KeeperMessage message;
-  *message.mutable_use() = use;
+  *message.mutable_usage() = usage;
   if (agent_ != nullptr && !agent_->has_queue()) agent_->Send(message);
 }
 

@@ -28,7 +28,7 @@ class AgentChannel {
   // Dropped if no agent is there; whoever asked will ask again.
   void Answer(const v1::Inspection& inspection);
   // Dropped unless an agent keeps up.
-  void Tell(const v1::Use& use);
+  void Tell(const v1::Usage& usage);
 
  private:
   void Accept();

@@ -65,7 +65,7 @@ Keeper::Keeper(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Pl
                    {.want_upload = [this] { agent_.AskForUpload(&plan_.upload()); },
                     .done = [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }}),
       oom_watch_(loop, clock_),
-      use_meter_(loop, clock_, [this] { MeasureUse(); }),
+      usage_meter_(loop, clock_, [this] { MeasureUsage(); }),
       inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
       teardown_(loop, cgroup_,
                 {.on_stuck =
@@ -145,12 +145,14 @@ absl::Status Keeper::StartRanks() {
   Advance(Report::RUNNING);
   last_change_ = clock_.Now();
   oom_watch_.Start(cgroup_);
-  use_meter_.Start();
+  usage_meter_.Start();
   if (dumps_) report_.set_dump_folder(dumps_->path());
   std::deque<Inheritance> inheritances;
   std::vector<Fd> files;
   std::vector<SpawnRequest> requests;
-  for (const v1::RankPlan& rank : plan_.ranks()) {
+  const v1::RankLaunch& launch = plan_.launch();
+  const Inheritance of_launch = preparation_.InheritanceOf(launch);
+  for (const v1::RankPlan& rank : launch.ranks()) {
     const auto source = static_cast<int32_t>(rank.rank());
     std::map<int, int> descriptors;
     for (const auto& [number, stream] : {std::pair(STDOUT_FILENO, v1::LogChunk::STDOUT),
@@ -162,11 +164,13 @@ absl::Status Keeper::StartRanks() {
       ASSIGN_OR_RETURN(files.emplace_back(), MakeMemoryFile(plan_.input()));
       descriptors[STDIN_FILENO] = files.back().get();
     }
-    Inheritance& inheritance = inheritances.emplace_back(preparation_.InheritanceOf(rank));
+    Inheritance& inheritance = inheritances.emplace_back(of_launch);
+    Apply(rank.env(), inheritance.env);
+    const auto& argv = rank.argv().empty() ? launch.argv() : rank.argv();
     if (dumps_) dumps_->AddVariables(rank.rank(), inheritance.env);
     requests.push_back({.account = plan_.account(),
                         .inheritance = inheritance,
-                        .argv = {rank.argv().begin(), rank.argv().end()},
+                        .argv = {argv.begin(), argv.end()},
                         .descriptors = std::move(descriptors)});
   }
   std::vector<pid_t> pids;
@@ -174,7 +178,7 @@ absl::Status Keeper::StartRanks() {
   for (const pid_t pid : pids) {
     const int index = live_ranks_[pid] = report_.ranks_size();
     v1::RankReport& started = *report_.add_ranks();
-    started.set_rank(plan_.ranks(index).rank());
+    started.set_rank(launch.ranks(index).rank());
     started.set_pid(pid);
   }
   return spawned;
@@ -184,11 +188,12 @@ void Keeper::OnRankEnded(v1::RankReport& rank, int code, int signal) {
   v1::RankExit& exit = *rank.mutable_exit();
   exit.set_code(code);
   exit.set_signal(signal);
-  exit.set_push(PushBehind(signal));
+  exit.set_stop_reason(StopReasonOf(signal));
   *exit.mutable_time() = ToProto(absl::Now());
   last_change_ = clock_.Now();
   // Those that Muster stopped are reported together, at the end.
-  if (exit.push() == v1::RankExit::STOP_SIGNAL || exit.push() == v1::RankExit::KILL) return;
+  if (exit.stop_reason() == v1::RankExit::STOP_SIGNAL || exit.stop_reason() == v1::RankExit::KILL)
+    return;
   report_changed_ = true;
   if (code != 0 || signal != 0) {
     AddEvidence(rank);
@@ -213,23 +218,24 @@ void Keeper::AddEvidence(v1::RankReport& rank) {
 }
 
 std::string Keeper::Shorten(std::string output) const {
-  output.erase(0, output.size() - std::min(output.size(), kEvidenceBytes / plan_.ranks_size()));
+  output.erase(
+      0, output.size() - std::min(output.size(), kEvidenceBytes / plan_.launch().ranks_size()));
   return output;
 }
 
-void Keeper::MeasureUse() {
-  v1::Use use;
+void Keeper::MeasureUsage() {
+  v1::Usage usage;
   for (const v1::RankReport& rank : report_.ranks()) {
     if (rank.has_exit()) continue;
-    v1::RankUse& measured = *use.add_ranks() = use_meter_.Measure(rank.pid());
+    v1::RankUse& measured = *usage.add_ranks() = usage_meter_.Measure(rank.pid());
     const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
     const absl::Time now = clock_.Now();
     measured.set_rank(rank.rank());
     measured.set_paused(StateOf(WorkerOf(rank.pid())) == v1::RankView::STOPPED);
     *measured.mutable_quiet_for() =
-        ToProto(tail.empty() ? now - use_meter_.start_time() : tail.QuietFor(now));
+        ToProto(tail.empty() ? now - usage_meter_.start_time() : tail.QuietFor(now));
   }
-  if (!use.ranks().empty()) agent_.Tell(use);
+  if (!usage.ranks().empty()) agent_.Tell(usage);
 }
 
 void Keeper::Inspect(const v1::InspectOrder& order) {
@@ -246,7 +252,7 @@ void Keeper::Inspect(const v1::InspectOrder& order) {
   // What is started now would only be stopped with the ranks.
   if (teardown_.begun()) workers.clear();
   inspector_.AddStacks(std::move(inspection), workers, plan_.account(),
-                       preparation_.InheritanceOf(v1::RankPlan()));
+                       preparation_.InheritanceOf(v1::RankLaunch()));
 }
 
 v1::RankView Keeper::View(pid_t worker, uint32_t rank) {
@@ -260,7 +266,7 @@ v1::RankView Keeper::View(pid_t worker, uint32_t rank) {
   return view;
 }
 
-v1::RankExit::Push Keeper::PushBehind(int signal) const {
+v1::RankExit::StopReason Keeper::StopReasonOf(int signal) const {
   if (signal == SIGKILL && teardown_.killing()) return v1::RankExit::KILL;
   // A large process takes a while to die, so another's SIGKILL can show after the stop has begun.
   const bool foreign_kill = signal == SIGKILL && plan_.stop_signal() != SIGKILL;

@@ -24,7 +24,7 @@
 #include "agent/keeper/preparation.h"
 #include "agent/keeper/spool_writer.h"
 #include "agent/keeper/teardown.h"
-#include "agent/keeper/use_meter.h"
+#include "agent/keeper/usage_meter.h"
 #include "common/os/event_loop.h"
 #include "proto/keeper.pb.h"
 
@@ -51,10 +51,10 @@ class Keeper {
   void OnRankEnded(v1::RankReport& rank, int code, int signal);
   void AddEvidence(v1::RankReport& rank);
   std::string Shorten(std::string output) const;
-  void MeasureUse();
+  void MeasureUsage();
   void Inspect(const v1::InspectOrder& order);
   v1::RankView View(pid_t worker, uint32_t rank);
-  v1::RankExit::Push PushBehind(int signal) const;
+  v1::RankExit::StopReason StopReasonOf(int signal) const;
 
   // Returns whether any child is left.
   bool Reap();
@@ -92,7 +92,7 @@ class Keeper {
   Output output_;
   Preparation preparation_;
   OomWatch oom_watch_;
-  UseMeter use_meter_;
+  UsageMeter usage_meter_;
   Inspector inspector_;
   Teardown teardown_;
   Errands errands_;

@@ -22,6 +22,7 @@ absl::Status Keep(const AttemptFolder& folder) {
   if (fcntl(kKeeperListenerFd, F_SETFD, FD_CLOEXEC) != 0) return ErrnoError("has no socket");
   v1::Plan plan;
   if (!plan.ParseFromFileDescriptor(STDIN_FILENO)) return Invalid("cannot read the plan");
+  plan.mutable_launch()->mutable_ranks()->MergeFrom(plan.legacy_ranks());
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return ErrnoError("cannot become a subreaper");
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(folder.path()));
   RETURN_IF_ERROR(RemoveTree(folder.unclaimed_mark()));

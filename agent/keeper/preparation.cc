@@ -68,9 +68,9 @@ bool Preparation::OnChildEnded(pid_t pid, int code, int signal) {
   return true;
 }
 
-Inheritance Preparation::InheritanceOf(const v1::RankPlan& rank) const {
+Inheritance Preparation::InheritanceOf(const v1::RankLaunch& launch) const {
   Inheritance inheritance = inheritance_;
-  inheritance.env = RankEnvironment(std::move(inheritance.env), plan_, rank);
+  inheritance.env = LaunchEnvironment(std::move(inheritance.env), plan_, launch);
   if (nccl_config_names_interface_) inheritance.env.erase(kNcclInterfaceVariable);
   return inheritance;
 }
@@ -125,7 +125,7 @@ absl::StatusOr<RunningStep> Preparation::StartFinalChecks(int errors) {
 
 absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv, bool check_only,
                                                    int errors, std::function<int()> after_check) {
-  Inheritance inheritance = InheritanceOf(v1::RankPlan());
+  Inheritance inheritance = InheritanceOf(v1::RankLaunch());
   std::map<int, int> descriptors = {{STDERR_FILENO, errors}};
   if (archive_.valid()) {
     inheritance.folder = std::string("/");

@@ -37,17 +37,10 @@ class Preparation {
   bool unpacking() const { return stage_ == Stage::kUnpack && running_; }
 
   // What the steps so far hand down to that rank.
-  Inheritance InheritanceOf(const v1::RankPlan& rank) const;
+  Inheritance InheritanceOf(const v1::RankLaunch& launch) const;
 
  private:
-  enum class Stage {
-    kHealthCheck,
-    kFindUpload,
-    kFetchUpload,
-    kUnpack,
-    kStep,
-    kFindPrograms
-  };
+  enum class Stage { kHealthCheck, kFindUpload, kFetchUpload, kUnpack, kStep, kFindPrograms };
 
   // Starts that stage, or the first after it that the plan has.
   void Enter(Stage stage);

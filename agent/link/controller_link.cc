@@ -87,21 +87,21 @@ void ControllerLink::SayHello(const ControlStream& stream,
 void ControllerLink::ReadNext(const ControlStream& stream) {
   stream.Read([this, stream](const v1::ControllerMessage& message) {
     if (message.has_order()) handlers_.on_order(message.order());
-    if (message.has_pulse()) OnPulse(message.pulse());
+    if (message.has_heartbeat_ack()) OnHeartbeatAck(message.heartbeat_ack());
     ReadNext(stream);
   });
 }
 
-void ControllerLink::OnPulse(const v1::Pulse& pulse) {
-  heartbeat_interval_ = std::max(FromProto(pulse.heartbeat_interval()), absl::Milliseconds(10));
+void ControllerLink::OnHeartbeatAck(const v1::HeartbeatAck& ack) {
+  heartbeat_interval_ = std::max(FromProto(ack.heartbeat_interval()), absl::Milliseconds(10));
   silence_.Cancel();
   heartbeat_.After(heartbeat_interval_);
-  handlers_.on_pulse(pulse);
+  handlers_.on_heartbeat_ack(ack);
   for (; gpu_events_when_asked_ > 0; --gpu_events_when_asked_) gpu_events_.pop_front();
 
   const absl::Duration round_trip = absl::Now() - last_asked_;
   if (absl::AbsDuration(round_trip) < kLeastClockOffset) {
-    const absl::Duration offset = FromProto(pulse.time()) - (last_asked_ + round_trip / 2);
+    const absl::Duration offset = FromProto(ack.time()) - (last_asked_ + round_trip / 2);
     handlers_.on_clock_offset(absl::AbsDuration(offset) < kLeastClockOffset ? absl::ZeroDuration()
                                                                             : offset);
   }

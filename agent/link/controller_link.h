@@ -24,7 +24,7 @@ class ControllerLink {
     // Must answer on the link's loop, in turn with the messages that it passes to Send.
     std::function<void(TakeReports)> gather_reports;
     std::function<void(const v1::Order&)> on_order;
-    std::function<void(const v1::Pulse&)> on_pulse;
+    std::function<void(const v1::HeartbeatAck&)> on_heartbeat_ack;
     std::function<void()> on_reached;
     std::function<void()> on_lost;
     // What to add to this host's time to get the controller's.
@@ -44,7 +44,7 @@ class ControllerLink {
   void Dial();
   void SayHello(const ControlStream& stream, const std::vector<v1::AttemptReport>& reports);
   void ReadNext(const ControlStream& stream);
-  void OnPulse(const v1::Pulse& pulse);
+  void OnHeartbeatAck(const v1::HeartbeatAck& ack);
   void Beat();
   void Join();
   void HangUp();

@@ -37,8 +37,8 @@ HealthMonitor::HealthMonitor(EventLoop& loop, const MachineSettings& settings,
       machine_(machine),
       next_check_(loop, [this] { Check(); }) {}
 
-void HealthMonitor::OnPulse(const v1::Pulse& pulse) {
-  wanted_ = pulse.has_health_recheck() ? std::optional(pulse.health_recheck()) : std::nullopt;
+void HealthMonitor::OnHeartbeatAck(const v1::HeartbeatAck& ack) {
+  wanted_ = ack.has_health_recheck() ? std::optional(ack.health_recheck()) : std::nullopt;
   if (!wanted_) {
     pause_ = absl::ZeroDuration();
     next_check_.Cancel();

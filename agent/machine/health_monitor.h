@@ -17,7 +17,7 @@ class HealthMonitor {
                 Machine& machine);
 
   // The controller asks with every pulse, for as long as it wants the check to be run.
-  void OnPulse(const v1::Pulse& pulse);
+  void OnHeartbeatAck(const v1::HeartbeatAck& ack);
 
  private:
   void Check();

@@ -210,10 +210,10 @@ void LocalMachine::OnKeeperMessage(const std::string& attempt_id, const std::str
     answer.mutable_inspection()->set_attempt_id(attempt_id);
     TellController(answer);
   }
-  if (message.has_use()) {
+  if (message.has_usage()) {
     v1::AgentMessage news;
-    *news.mutable_use() = message.use();
-    news.mutable_use()->set_attempt_id(attempt_id);
+    *news.mutable_usage() = message.usage();
+    news.mutable_usage()->set_attempt_id(attempt_id);
     TellController(news);
   }
   if (message.output()) shipper_.OnOutput(attempt_id);

@@ -31,17 +31,18 @@ Variables BaseVariables(const v1::JobSpec& spec, const v1::Plan& plan) {
   return env;
 }
 
-void AddRanks(const v1::JobHost& host, const v1::Command& command, v1::Plan& plan) {
-  for (uint32_t local = 0; local < host.rank_count(); ++local) {
-    v1::RankPlan& rank = *plan.add_ranks();
-    rank.set_rank(host.first_rank() + local);
-    if (command.has_argv()) {
-      *rank.mutable_argv() = command.argv().words();
-    } else {
-      for (const char* word : {"/bin/bash", "-o", "pipefail", "-c"}) rank.add_argv(word);
-      rank.add_argv(command.shell());
-    }
+v1::RankLaunch LaunchOf(const v1::JobHost& host, const v1::Command& command) {
+  v1::RankLaunch launch;
+  if (command.has_argv()) {
+    *launch.mutable_argv() = command.argv().words();
+  } else {
+    for (const char* word : {"/bin/bash", "-o", "pipefail", "-c"}) launch.add_argv(word);
+    launch.add_argv(command.shell());
   }
+  for (uint32_t local = 0; local < host.rank_count(); ++local) {
+    launch.add_ranks()->set_rank(host.first_rank() + local);
+  }
+  return launch;
 }
 
 std::string OpeningNote(const v1::Assignment& assignment, absl::Time now) {
@@ -85,7 +86,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   // A replaced launcher starts from `env` and may add to it, as the real one would.
   *plan.mutable_env() = spec.launch().prepare().empty() ? own : musters;
 
-  AddRanks(assignment.host(), spec.command(), plan);
+  *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command());
   if (spec.command().has_argv()) plan.add_programs(spec.command().argv().words(0));
   if (!spec.launch().program().empty()) plan.add_programs(spec.launch().program());
   AddLauncherVariables(assignment, plan);

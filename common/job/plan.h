@@ -1,4 +1,4 @@
-// Turns a host's part in a job into exactly what its keeper is to run.
+// Turns a host's assignment into exactly what its keeper is to run.
 #pragma once
 
 #include "absl/time/time.h"

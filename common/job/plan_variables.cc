@@ -42,9 +42,9 @@ constexpr std::array kStale = {
 };
 
 // What torchrun would set.
-void AddTorchVariables(const v1::Assignment& assignment, v1::Plan& plan) {
+void AddTorchVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   const v1::JobHost& host = assignment.host();
-  Variables& env = *plan.mutable_env();
+  Variables& env = *launch.mutable_env();
   AddVariable(env, "ROLE_WORLD_SIZE", assignment.world_size());
   AddVariable(env, "GROUP_RANK", host.machine_rank());
   AddVariable(env, "GROUP_WORLD_SIZE", assignment.host_count());
@@ -54,9 +54,9 @@ void AddTorchVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   AddVariable(env, "TORCHELASTIC_MAX_RESTARTS", assignment.spec().restarts());
   // There is no torchrun to serve the store, so rank 0 must.
   AddVariable(env, "TORCHELASTIC_USE_AGENT_STORE", "False");
-  AddVariable(*plan.mutable_default_env(), "TORCH_NCCL_ASYNC_ERROR_HANDLING", 1);
-  if (host.rank_count() > 1) AddVariable(*plan.mutable_default_env(), "OMP_NUM_THREADS", 1);
-  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+  AddVariable(*launch.mutable_default_env(), "TORCH_NCCL_ASYNC_ERROR_HANDLING", 1);
+  if (host.rank_count() > 1) AddVariable(*launch.mutable_default_env(), "OMP_NUM_THREADS", 1);
+  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
     AddVariable(*rank.mutable_env(), "ROLE_RANK", rank.rank());
   }
 }
@@ -69,7 +69,7 @@ std::string PaddleEndpoint(const v1::JobHost& host, uint32_t rank) {
 }
 
 // What paddle.distributed.launch would set.
-void AddPaddleVariables(const v1::Assignment& assignment, v1::Plan& plan) {
+void AddPaddleVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   const v1::JobHost& host = assignment.host();
   std::vector<std::string> endpoints;
   for (const v1::JobHost& peer : assignment.peers()) {
@@ -77,7 +77,7 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::Plan& plan) {
       endpoints.push_back(PaddleEndpoint(peer, peer.first_rank() + i));
     }
   }
-  Variables& env = *plan.mutable_env();
+  Variables& env = *launch.mutable_env();
   AddVariable(env, "PADDLE_MASTER",
               absl::StrCat(assignment.master_addr(), ":", assignment.master_port()));
   AddVariable(env, "PADDLE_GLOBAL_SIZE", assignment.world_size());
@@ -86,9 +86,9 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   AddVariable(env, "PADDLE_NNODES", assignment.host_count());
   AddVariable(env, "PADDLE_TRAINER_ENDPOINTS", absl::StrJoin(endpoints, ","));
   if (host.gpu_ids().empty()) {
-    AddVariable(*plan.mutable_default_env(), "PADDLE_DISTRI_BACKEND", "gloo");
+    AddVariable(*launch.mutable_default_env(), "PADDLE_DISTRI_BACKEND", "gloo");
   }
-  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
     Variables& own = *rank.mutable_env();
     const uint32_t local = rank.rank() - host.first_rank();
     AddVariable(own, "PADDLE_GLOBAL_RANK", rank.rank());
@@ -105,8 +105,8 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::Plan& plan) {
 }
 
 // What launch scripts read.
-void AddHostVariables(const v1::Assignment& assignment, v1::Plan& plan) {
-  Variables& env = *plan.mutable_env();
+void AddHostVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
+  Variables& env = *launch.mutable_env();
   // torchrun takes the default of each flag from PET_ and the flag's name.
   for (const char* prefix : {"", "PET_"}) {
     AddVariable(env, absl::StrCat(prefix, "NNODES"), assignment.host_count());
@@ -155,25 +155,27 @@ Variables MusterVariables(const v1::Assignment& assignment) {
 
 void AddLauncherVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   plan.mutable_unset()->Assign(kStale.begin(), kStale.end());
+  v1::RankLaunch& launch = *plan.mutable_launch();
   // So that a native crash shows where Python was.
-  AddVariable(*plan.mutable_default_env(), "PYTHONFAULTHANDLER", 1);
+  AddVariable(*launch.mutable_default_env(), "PYTHONFAULTHANDLER", 1);
   const std::string& launcher = assignment.spec().launcher();
   if (launcher != "paddle") {
-    AddVariable(*plan.mutable_default_env(), "TORCH_NCCL_DUMP_ON_TIMEOUT", 1);
+    AddVariable(*launch.mutable_default_env(), "TORCH_NCCL_DUMP_ON_TIMEOUT", 1);
   }
   if (launcher == "host") {
-    AddHostVariables(assignment, plan);
+    AddHostVariables(assignment, launch);
     return;
   }
   const v1::JobHost& host = assignment.host();
-  AddVariable(*plan.mutable_env(), "WORLD_SIZE", assignment.world_size());
-  AddVariable(*plan.mutable_env(), "LOCAL_WORLD_SIZE", host.rank_count());
-  AddVariable(*plan.mutable_env(), "NODE_RANK", host.machine_rank());
-  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+  AddVariable(*launch.mutable_env(), "WORLD_SIZE", assignment.world_size());
+  AddVariable(*launch.mutable_env(), "LOCAL_WORLD_SIZE", host.rank_count());
+  AddVariable(*launch.mutable_env(), "NODE_RANK", host.machine_rank());
+  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
     AddVariable(*rank.mutable_env(), "RANK", rank.rank());
     AddVariable(*rank.mutable_env(), "LOCAL_RANK", rank.rank() - host.first_rank());
   }
-  launcher == "paddle" ? AddPaddleVariables(assignment, plan) : AddTorchVariables(assignment, plan);
+  launcher == "paddle" ? AddPaddleVariables(assignment, launch)
+                       : AddTorchVariables(assignment, launch);
 }
 
 }  // namespace muster

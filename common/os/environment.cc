@@ -54,17 +54,17 @@ void Apply(const Variables& variables, Environment& env) {
   for (const v1::Variable& variable : variables) env[variable.name()] = variable.value();
 }
 
-Environment RankEnvironment(Environment env, const v1::Plan& plan, const v1::RankPlan& rank) {
+Environment LaunchEnvironment(Environment env, const v1::Plan& plan, const v1::RankLaunch& launch) {
   std::erase_if(env, [&](const auto& entry) {
     return std::ranges::any_of(plan.unset(), [&](const std::string& pattern) {
       return MatchesVariable(pattern, entry.first);
     });
   });
-  for (const v1::Variable& variable : plan.default_env()) {
-    env.emplace(variable.name(), variable.value());
+  for (const Variables* defaults : {&plan.default_env(), &launch.default_env()}) {
+    for (const v1::Variable& variable : *defaults) env.emplace(variable.name(), variable.value());
   }
   Apply(plan.env(), env);
-  Apply(rank.env(), env);
+  Apply(launch.env(), env);
   return env;
 }
 

@@ -34,7 +34,7 @@ void AddVariable(Variables& variables, absl::string_view name, const absl::Alpha
 // Of two with one name, the later wins.
 void Apply(const Variables& variables, Environment& env);
 
-// A rank's environment, given what the plan's steps left.
-Environment RankEnvironment(Environment env, const v1::Plan& plan, const v1::RankPlan& rank);
+// Returns the variables that all ranks of the launch get, given those that the plan's steps left.
+Environment LaunchEnvironment(Environment env, const v1::Plan& plan, const v1::RankLaunch& launch);
 
 }  // namespace muster

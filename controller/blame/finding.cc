@@ -181,7 +181,8 @@ void ExplainOutput(const v1::RankExit& exit, LastWords words, absl::string_view 
 bool HasFailed(const v1::RankReport& rank) {
   const v1::RankExit& exit = rank.exit();
   return (exit.code() != 0 || exit.signal() != 0) &&
-         (exit.push() == v1::RankExit::NONE || exit.push() == v1::RankExit::USER_SIGNAL);
+         (exit.stop_reason() == v1::RankExit::NONE ||
+          exit.stop_reason() == v1::RankExit::USER_SIGNAL);
 }
 
 Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir) {
@@ -194,8 +195,8 @@ Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir) {
                   .time = FromProto(exit.time()),
                   .exit_code = ShellStatus(exit.code(), exit.signal())};
   finding.fingerprint = finding.what + (lines.empty() ? "" : WithoutNumbers(lines.back()));
-  if (exit.signal() != 0 && (!IsCrash(exit.signal()) || exit.push() != v1::RankExit::NONE)) {
-    const bool by_user = exit.push() == v1::RankExit::USER_SIGNAL;
+  if (exit.signal() != 0 && (!IsCrash(exit.signal()) || exit.stop_reason() != v1::RankExit::NONE)) {
+    const bool by_user = exit.stop_reason() == v1::RankExit::USER_SIGNAL;
     finding.kind = Cause::KILLED;
     finding.from_outside = exit.signal() != SIGPIPE;
     finding.fingerprint = absl::StrCat(finding.what, rank.rank());
@@ -212,7 +213,7 @@ Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir) {
   // A shell passes on its command's death, and a data loader its worker's.
   const bool met_sigkill = finding.exit_code == ShellStatus(0, SIGKILL) ||
                            (finding.kind == Cause::OUT_OF_MEMORY && !finding.doubt.empty());
-  if (exit.has_oom_kill() && met_sigkill && exit.push() == v1::RankExit::NONE) {
+  if (exit.has_oom_kill() && met_sigkill && exit.stop_reason() == v1::RankExit::NONE) {
     ExplainOomKill(exit.oom_kill(), finding);
   }
   return finding;

@@ -27,10 +27,10 @@ std::optional<uint32_t> RankOn(const v1::JobHost& host, const std::string& gpu_i
 std::optional<Finding> FindEarlyExit(const v1::AttemptRecord& attempt) {
   std::vector<const v1::RankReport*> done;
   size_t all = 0;
-  for (const v1::Share& share : attempt.shares()) {
-    all += share.host().rank_count();
-    for (const v1::RankReport& rank : share.report().ranks()) {
-      if (rank.has_exit() && rank.exit().push() == v1::RankExit::NONE && !HasFailed(rank)) {
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    all += assignment.host().rank_count();
+    for (const v1::RankReport& rank : assignment.report().ranks()) {
+      if (rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE && !HasFailed(rank)) {
         done.push_back(&rank);
       }
     }
@@ -49,10 +49,11 @@ std::optional<Finding> FindEarlyExit(const v1::AttemptRecord& attempt) {
 }  // namespace
 
 Verdict Accuse(const v1::AttemptRecord& attempt, const Finding& finding) {
-  const auto share = std::ranges::find_if(attempt.shares(), [&](const v1::Share& candidate) {
-    return finding.rank < candidate.host().first_rank() + candidate.host().rank_count();
-  });
-  const v1::JobHost& host = share->host();
+  const auto assignment =
+      std::ranges::find_if(attempt.assignments(), [&](const v1::AssignmentRecord& candidate) {
+        return finding.rank < candidate.host().first_rank() + candidate.host().rank_count();
+      });
+  const v1::JobHost& host = assignment->host();
   Verdict verdict{.exit_code = finding.exit_code,
                   .fingerprint = finding.fingerprint.empty() ? finding.what : finding.fingerprint};
   if (finding.kind == v1::Cause::HARDWARE) verdict.fingerprint += host.name();
@@ -74,15 +75,15 @@ Verdict Accuse(const v1::AttemptRecord& attempt, const Finding& finding) {
 std::optional<Finding> FindGpuFault(const v1::AttemptRecord& attempt, v1::Cause::Kind kind,
                                     absl::Time from, absl::Time to) {
   std::optional<Finding> first;
-  for (const v1::Share& share : attempt.shares()) {
-    for (const v1::GpuEvent& event : share.gpu_events()) {
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    for (const v1::GpuEvent& event : assignment.gpu_events()) {
       const Xid* xid = FindXid(event.xid());
       const absl::Time time = FromProto(event.time());
       if (xid == nullptr || xid->kind != kind || time < from || time > to) continue;
       if (first && first->time <= time) continue;
       // A sampler on a spare GPU is usually run by the host's first rank.
-      const std::optional<uint32_t> rank = RankOn(share.host(), event.gpu_id());
-      first = {.rank = rank.value_or(share.host().first_rank()),
+      const std::optional<uint32_t> rank = RankOn(assignment.host(), event.gpu_id());
+      first = {.rank = rank.value_or(assignment.host().first_rank()),
                .kind = kind,
                .what = kind == v1::Cause::HARDWARE ? "had its GPU fail" : "had a GPU kernel fail",
                .excerpt = absl::StrCat("GPU ", event.gpu_id(), " reported Xid ", xid->code, ": ",

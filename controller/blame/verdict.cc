@@ -39,14 +39,14 @@ struct Evidence {
 Evidence Gather(const v1::JobRecord& job) {
   Evidence evidence;
   const std::string& workdir = job.spec().workdir();
-  for (const v1::Share& share : job.attempts().rbegin()->shares()) {
-    evidence.rank_count += share.host().rank_count();
-    for (const v1::RankReport& rank : share.report().ranks()) {
+  for (const v1::AssignmentRecord& assignment : job.attempts().rbegin()->assignments()) {
+    evidence.rank_count += assignment.host().rank_count();
+    for (const v1::RankReport& rank : assignment.report().ranks()) {
       if (HasFailed(rank)) {
         evidence.failed.push_back(Diagnose(rank, workdir));
         continue;
       }
-      if (rank.has_exit() && rank.exit().push() == v1::RankExit::NONE) continue;
+      if (rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE) continue;
       evidence.views.emplace_back(rank.before_stop()).set_rank(rank.rank());
       const std::optional<Finding> said = DiagnoseLiving(evidence.views.back(), workdir);
       if (said) evidence.stopped.push_back(*said);
@@ -151,9 +151,10 @@ void FoldOthers(const Evidence& evidence, const Finding& culprit, Cause& cause) 
 
 Verdict JudgeRanks(const v1::JobRecord& job) {
   const v1::AttemptRecord& attempt = *job.attempts().rbegin();
-  const bool any_failed = std::ranges::any_of(attempt.shares(), [](const v1::Share& share) {
-    return std::ranges::any_of(share.report().ranks(), HasFailed);
-  });
+  const bool any_failed =
+      std::ranges::any_of(attempt.assignments(), [](const v1::AssignmentRecord& assignment) {
+        return std::ranges::any_of(assignment.report().ranks(), HasFailed);
+      });
   if (!any_failed) return {};
   const Evidence evidence = Gather(job);
   std::optional<Finding> culprit = ChooseCulprit(evidence.failed);

@@ -94,8 +94,8 @@ absl::StatusOr<std::vector<v1::Assignment>> Cluster::Preview(const std::string& 
   *job.add_attempts() = LayOut(job.spec(), std::move(placed), hosts_);
   job.mutable_attempts(0)->set_master_port(job.spec().master_port());
   std::vector<v1::Assignment> assignments;
-  assignments.reserve(job.attempts(0).shares_size());
-  for (int i = 0; i < job.attempts(0).shares_size(); ++i) {
+  assignments.reserve(job.attempts(0).assignments_size());
+  for (int i = 0; i < job.attempts(0).assignments_size(); ++i) {
     assignments.push_back(AssignmentFor(job, i));
   }
   return assignments;
@@ -117,10 +117,10 @@ absl::StatusOr<std::vector<std::string>> Cluster::Signal(uint64_t job_id, int si
   }
   job.Signal(signal);
   std::vector<std::string> unreached;
-  for (const v1::Share& share : job.attempt().shares()) {
-    const auto host = hosts_.find(share.host().name());
-    if (!IsFinished(share) && (host == hosts_.end() || !host->second.connected)) {
-      unreached.push_back(share.host().name());
+  for (const v1::AssignmentRecord& assignment : job.attempt().assignments()) {
+    const auto host = hosts_.find(assignment.host().name());
+    if (!IsFinished(assignment) && (host == hosts_.end() || !host->second.connected)) {
+      unreached.push_back(assignment.host().name());
     }
   }
   return unreached;
@@ -185,7 +185,7 @@ std::optional<Cluster::Part> Cluster::PartOf(const std::string& host,
   const Lease* lease = found == hosts_.end() ? nullptr : found->second.ActiveLease(attempt_id);
   if (lease == nullptr) return std::nullopt;
   const Job& job = jobs_.at(lease->job_id);
-  return Part{.job = &job.record(), .host = &job.attempt().shares(lease->machine_rank).host()};
+  return Part{.job = &job.record(), .host = &job.attempt().assignments(lease->machine_rank).host()};
 }
 
 v1::JobStatus Cluster::Describe(const v1::JobRecord& job, Detail detail, absl::Time now) const {
@@ -279,15 +279,15 @@ void Cluster::Start(Job& job, std::vector<v1::JobHost> placed, absl::Time now) {
 }
 
 void Cluster::TakeLeases(const Job& job) {
-  for (const v1::Share& share : job.attempt().shares()) {
-    const v1::JobHost& part = share.host();
+  for (const v1::AssignmentRecord& assignment : job.attempt().assignments()) {
+    const v1::JobHost& part = assignment.host();
     Host& host = hosts_[part.name()];
     host.name = part.name();
     host.leases[job.attempt().id()] = {.job_id = job.record().id(),
                                        .gpu_ids = {part.gpu_ids().begin(), part.gpu_ids().end()},
                                        .machine_rank = static_cast<int>(part.machine_rank())};
   }
-  const Host& master = hosts_.at(job.attempt().shares(0).host().name());
+  const Host& master = hosts_.at(job.attempt().assignments(0).host().name());
   const uint32_t port = std::max(job.attempt().master_port(), job.record().spec().master_port());
   if (port != 0) ports_[{master.info.address(), port}] = job.record().id();
 }
@@ -295,16 +295,16 @@ void Cluster::TakeLeases(const Job& job) {
 void Cluster::ReleaseLeases(const Job& job) {
   const v1::AttemptRecord& attempt = job.attempt();
   std::erase_if(ports_, [&](const auto& lease) { return lease.second == job.record().id(); });
-  for (const v1::Share& share : attempt.shares()) {
-    const auto found = hosts_.find(share.host().name());
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    const auto found = hosts_.find(assignment.host().name());
     if (found == hosts_.end() || !found->second.leases.contains(attempt.id())) continue;
     Host& host = found->second;
-    if (IsFinished(share) || attempt.master_port() == 0) {
+    if (IsFinished(assignment) || attempt.master_port() == 0) {
       host.leases.erase(attempt.id());
       AddOrder(host.name, attempt.id(), orders_).mutable_forget();
       continue;
     }
-    const auto& survivors = share.report().survivors();
+    const auto& survivors = assignment.report().survivors();
     host.leases.at(attempt.id()).survivors.assign(survivors.begin(), survivors.end());
     StopLease(host, attempt.id(), FromProto(attempt.grace()));
   }

@@ -61,9 +61,9 @@ void Cluster::ApplyDrainCap() {
 }
 
 void Cluster::NoteFailedHealthChecks(const Job& job) {
-  for (const v1::Share& share : job.attempt().shares()) {
-    const v1::Fault& fault = share.report().fault();
-    const auto host = hosts_.find(share.host().name());
+  for (const v1::AssignmentRecord& assignment : job.attempt().assignments()) {
+    const v1::Fault& fault = assignment.report().fault();
+    const auto host = hosts_.find(assignment.host().name());
     if (fault.kind() != v1::Fault::UNHEALTHY || host == hosts_.end()) continue;
     const std::string said = JudgeFault(fault, host->first).cause.last_output();
     v1::Defect defect;
@@ -71,7 +71,7 @@ void Cluster::NoteFailedHealthChecks(const Job& job) {
     defect.set_reason(absl::StrCat(Printable(fault.message()), said.empty() ? "" : ": ",
                                    said.substr(said.rfind('\n') + 1)));
     defect.mutable_recheck()->set_job_id(job.record().id());
-    *defect.mutable_recheck()->mutable_gpu_ids() = share.host().gpu_ids();
+    *defect.mutable_recheck()->mutable_gpu_ids() = assignment.host().gpu_ids();
     AddDefect(host->second, std::move(defect));
   }
 }

@@ -22,8 +22,8 @@ constexpr int kMostGpuEvents = 16;
 constexpr int kMostWarnings = 16;
 
 // A report may only speak of its own share's ranks, and never goes back.
-bool IsNews(const Report& report, const v1::Share& share) {
-  const v1::JobHost& host = share.host();
+bool IsNews(const Report& report, const v1::AssignmentRecord& assignment) {
+  const v1::JobHost& host = assignment.host();
   if (std::cmp_greater(report.ranks_size(), host.rank_count())) return false;
   for (int i = 0; i < report.ranks_size(); ++i) {
     if (report.ranks(i).rank() != host.first_rank() + i) return false;
@@ -31,9 +31,9 @@ bool IsNews(const Report& report, const v1::Share& share) {
   const auto exits = [](const Report& of) {
     return std::ranges::count_if(of.ranks(), &v1::RankReport::has_exit);
   };
-  const Report& known = share.report();
+  const Report& known = assignment.report();
   // After a restart, an agent whose keeper has died knows less than it once told.
-  return !share.abandoned() && !known.output_delivered() && report.phase() >= known.phase() &&
+  return !assignment.abandoned() && !known.output_delivered() && report.phase() >= known.phase() &&
          (report.phase() > known.phase() || report.has_fault() || exits(report) >= exits(known));
 }
 
@@ -43,24 +43,25 @@ bool IsEmptyHanded(const Report& report) {
          !report.has_output_sizes();
 }
 
-bool RanToTheEnd(const v1::Share& share) {
-  const auto& ranks = share.report().ranks();
-  return std::cmp_equal(ranks.size(), share.host().rank_count()) &&
+bool RanToTheEnd(const v1::AssignmentRecord& assignment) {
+  const auto& ranks = assignment.report().ranks();
+  return std::cmp_equal(ranks.size(), assignment.host().rank_count()) &&
          std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
-           return rank.has_exit() && rank.exit().push() == v1::RankExit::NONE;
+           return rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE;
          });
 }
 
 // Keeps what the ranks' ends were, where the new report no longer says.
-void Update(const Report& report, v1::Share& share) {
-  Report known = std::exchange(*share.mutable_report(), report);
-  if (report.ranks().empty()) share.mutable_report()->mutable_ranks()->Swap(known.mutable_ranks());
+void Update(const Report& report, v1::AssignmentRecord& assignment) {
+  Report known = std::exchange(*assignment.mutable_report(), report);
+  if (report.ranks().empty())
+    assignment.mutable_report()->mutable_ranks()->Swap(known.mutable_ranks());
 }
 
 // The logs have it all, and the cause has what matters.
 void DropEvidence(v1::AttemptRecord& attempt) {
-  for (v1::Share& share : *attempt.mutable_shares()) {
-    for (v1::RankReport& rank : *share.mutable_report()->mutable_ranks()) {
+  for (v1::AssignmentRecord& assignment : *attempt.mutable_assignments()) {
+    for (v1::RankReport& rank : *assignment.mutable_report()->mutable_ranks()) {
       rank.clear_before_stop();
       if (!rank.has_exit()) continue;
       rank.mutable_exit()->clear_last_output();
@@ -71,13 +72,16 @@ void DropEvidence(v1::AttemptRecord& attempt) {
 
 }  // namespace
 
-bool IsFinished(const v1::Share& share) { return share.report().phase() == Report::FINISHED; }
+bool IsFinished(const v1::AssignmentRecord& assignment) {
+  return assignment.report().phase() == Report::FINISHED;
+}
 
-void Job::Tally::Add(const v1::Share& share, int sign) {
-  if (share.report().phase() >= Report::PREPARED) prepared += sign;
-  if (share.report().phase() >= Report::RUNNING) started += sign;
-  if (share.abandoned() || IsFinished(share)) gone += sign;
-  if (share.abandoned() || (IsFinished(share) && share.report().output_delivered())) {
+void Job::Tally::Add(const v1::AssignmentRecord& assignment, int sign) {
+  if (assignment.report().phase() >= Report::PREPARED) prepared += sign;
+  if (assignment.report().phase() >= Report::RUNNING) started += sign;
+  if (assignment.abandoned() || IsFinished(assignment)) gone += sign;
+  if (assignment.abandoned() ||
+      (IsFinished(assignment) && assignment.report().output_delivered())) {
     settled += sign;
   }
 }
@@ -90,9 +94,9 @@ Job::Job(v1::JobRecord record, absl::Duration hang_warning, std::vector<HostOrde
     mutable_attempt().set_cause_is_final(true);
   }
   absl::Time last_activity = FromProto(attempt().start_time());
-  for (const v1::Share& share : attempt().shares()) {
-    progress_.tally.Add(share, 1);
-    for (const v1::RankReport& rank : share.report().ranks()) {
+  for (const v1::AssignmentRecord& assignment : attempt().assignments()) {
+    progress_.tally.Add(assignment, 1);
+    for (const v1::RankReport& rank : assignment.report().ranks()) {
       last_activity = std::max(last_activity, FromProto(rank.exit().time()));
       // Any wait for a cause to show is long over.
       if (HasFailed(rank)) NoteFailure(rank, absl::UnixEpoch());
@@ -116,8 +120,8 @@ void Job::OnRestored(absl::Time now) {
 void Job::Place(v1::AttemptRecord attempt, absl::Time now) {
   // So that the record of a job with many attempts stays small.
   if (!record_.attempts().empty()) {
-    for (v1::Share& share : *mutable_attempt().mutable_shares()) {
-      share.mutable_report()->clear_ranks();
+    for (v1::AssignmentRecord& assignment : *mutable_attempt().mutable_assignments()) {
+      assignment.mutable_report()->clear_ranks();
     }
   }
   *attempt.mutable_place_time() = ToProto(now);
@@ -133,7 +137,7 @@ void Job::OnPort(const v1::PortReport& port, absl::Time now) {
   if (port.port() == 0) {
     v1::Fault fault;
     fault.set_message(port.error());
-    StopFor(JudgeFault(fault, attempt().shares(0).host().name()), now);
+    StopFor(JudgeFault(fault, attempt().assignments(0).host().name()), now);
   } else {
     mutable_attempt().set_master_port(port.port());
     news_.changed = true;
@@ -143,13 +147,13 @@ void Job::OnPort(const v1::PortReport& port, absl::Time now) {
 }
 
 void Job::OnReport(int machine_rank, const Report& report, absl::Time now) {
-  if (!placed() || !IsNews(report, attempt().shares(machine_rank))) return;
+  if (!placed() || !IsNews(report, attempt().assignments(machine_rank))) return;
   if (attempt().has_start_time() && IsEmptyHanded(report)) {
     OnMissing(machine_rank, now);
     return;
   }
-  v1::Share& share = *mutable_attempt().mutable_shares(machine_rank);
-  const auto& known = share.report().ranks();
+  v1::AssignmentRecord& assignment = *mutable_attempt().mutable_assignments(machine_rank);
+  const auto& known = assignment.report().ranks();
   bool found_culprit = false;
   for (int i = 0; i < report.ranks_size(); ++i) {
     if (!report.ranks(i).has_exit() || (i < known.size() && known[i].has_exit())) continue;
@@ -157,13 +161,14 @@ void Job::OnReport(int machine_rank, const Report& report, absl::Time now) {
     if (HasFailed(report.ranks(i))) found_culprit |= NoteFailure(report.ranks(i), now);
   }
   const bool newly_prepared =
-      report.phase() == Report::PREPARED && share.report().phase() < Report::PREPARED;
-  progress_.tally.Add(share, -1);
-  Update(report, share);
-  progress_.tally.Add(share, 1);
+      report.phase() == Report::PREPARED && assignment.report().phase() < Report::PREPARED;
+  progress_.tally.Add(assignment, -1);
+  Update(report, assignment);
+  progress_.tally.Add(assignment, 1);
 
-  const bool cut_short = IsFinished(share) && !RanToTheEnd(share) && !progress_.has_symptom;
-  if (report.has_fault()) StopFor(JudgeFault(report.fault(), share.host().name()), now);
+  const bool cut_short =
+      IsFinished(assignment) && !RanToTheEnd(assignment) && !progress_.has_symptom;
+  if (report.has_fault()) StopFor(JudgeFault(report.fault(), assignment.host().name()), now);
   if (found_culprit && attempt().has_stop_time()) Judge();
   if ((found_culprit || cut_short) && !attempt().has_stop_time()) {
     Stop(FromProto(record_.spec().failure_grace()), now);
@@ -175,33 +180,33 @@ void Job::OnReport(int machine_rank, const Report& report, absl::Time now) {
 
 void Job::OnGpuEvent(int machine_rank, const v1::GpuEvent& event) {
   if (!placed()) return;
-  auto& events = *mutable_attempt().mutable_shares(machine_rank)->mutable_gpu_events();
+  auto& events = *mutable_attempt().mutable_assignments(machine_rank)->mutable_gpu_events();
   if (events.size() == kMostGpuEvents) events.erase(events.begin());
   *events.Add() = event;
   news_.changed = true;
 }
 
 void Job::OnMissing(int machine_rank, absl::Time now) {
-  const v1::Share& share = attempt().shares(machine_rank);
-  if (!share.has_report() && !attempt().has_start_time() && !record_.restored()) return;
+  const v1::AssignmentRecord& assignment = attempt().assignments(machine_rank);
+  if (!assignment.has_report() && !attempt().has_start_time() && !record_.restored()) return;
   GiveUpOn(
       machine_rank, v1::Cause::HOST_FAULT,
-      absl::StrCat(share.host().name(), " came back with no trace of the job; ",
+      absl::StrCat(assignment.host().name(), " came back with no trace of the job; ",
                    record_.restored() ? "it may have ended after the controller's backup was made"
                                       : "it restarted, or its agent's state folder was lost"),
       now);
 }
 
 void Job::OnHostLost(int machine_rank, absl::Time now) {
-  GiveUpOn(
-      machine_rank, v1::Cause::HOST_LOST,
-      absl::StrCat("host ", attempt().shares(machine_rank).host().name(), " stopped answering"),
-      now);
+  GiveUpOn(machine_rank, v1::Cause::HOST_LOST,
+           absl::StrCat("host ", attempt().assignments(machine_rank).host().name(),
+                        " stopped answering"),
+           now);
 }
 
 void Job::Remind(int machine_rank) {
-  const v1::Share& share = attempt().shares(machine_rank);
-  if (!placed() || IsFinished(share)) return;
+  const v1::AssignmentRecord& assignment = attempt().assignments(machine_rank);
+  if (!placed() || IsFinished(assignment)) return;
   if (attempt().master_port() == 0) {
     if (machine_rank == 0 && !attempt().has_stop_time()) {
       NewOrder(0).mutable_find_port()->set_port(record_.spec().master_port());
@@ -209,16 +214,16 @@ void Job::Remind(int machine_rank) {
   } else if (attempt().has_stop_time()) {
     *NewOrder(machine_rank).mutable_stop()->mutable_grace() = attempt().grace();
   } else if (!attempt().has_start_time()) {
-    if (!share.has_report()) {
+    if (!assignment.has_report()) {
       *NewOrder(machine_rank).mutable_prepare() = AssignmentFor(record_, machine_rank);
     }
-  } else if (share.report().phase() == Report::PREPARED) {
+  } else if (assignment.report().phase() == Report::PREPARED) {
     NewOrder(machine_rank).mutable_start();
   }
 }
 
 void Job::Signal(int signal) {
-  for (int i = 0; i < attempt().shares_size(); ++i) {
+  for (int i = 0; i < attempt().assignments_size(); ++i) {
     NewOrder(i).mutable_signal()->set_signal(signal);
   }
 }
@@ -256,25 +261,26 @@ void Job::DropSecrets() {
 bool Job::ended() const { return HasEnded(record_.state()); }
 
 v1::Order& Job::NewOrder(int machine_rank) {
-  return AddOrder(attempt().shares(machine_rank).host().name(), attempt().id(), orders_);
+  return AddOrder(attempt().assignments(machine_rank).host().name(), attempt().id(), orders_);
 }
 
 void Job::RemindAll() {
-  for (int i = 0; i < attempt().shares_size(); ++i) Remind(i);
+  for (int i = 0; i < attempt().assignments_size(); ++i) Remind(i);
 }
 
 void Job::Abandon(int machine_rank) {
-  v1::Share& share = *mutable_attempt().mutable_shares(machine_rank);
-  if (share.abandoned() || share.report().output_delivered()) return;
-  progress_.tally.Add(share, -1);
-  share.set_abandoned(true);
-  progress_.tally.Add(share, 1);
+  v1::AssignmentRecord& assignment = *mutable_attempt().mutable_assignments(machine_rank);
+  if (assignment.abandoned() || assignment.report().output_delivered()) return;
+  progress_.tally.Add(assignment, -1);
+  assignment.set_abandoned(true);
+  progress_.tally.Add(assignment, 1);
 }
 
 void Job::GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why, absl::Time now) {
   if (!placed()) return;
-  if (const v1::Share& share = attempt().shares(machine_rank); !IsFinished(share)) {
-    StopFor(PlainVerdict(kind, why, share.host().name()), now);
+  if (const v1::AssignmentRecord& assignment = attempt().assignments(machine_rank);
+      !IsFinished(assignment)) {
+    StopFor(PlainVerdict(kind, why, assignment.host().name()), now);
   }
   Abandon(machine_rank);
   Advance(now);
@@ -330,10 +336,10 @@ void Job::Judge() {
 
 void Job::Advance(absl::Time now) {
   const Tally& tally = progress_.tally;
-  const int shares = attempt().shares_size();
+  const int assignments = attempt().assignments_size();
   const bool stopping = attempt().has_stop_time();
   // Without a port, no host was asked to prepare.
-  if (tally.settled == shares || (stopping && attempt().master_port() == 0)) {
+  if (tally.settled == assignments || (stopping && attempt().master_port() == 0)) {
     EndAttempt(now);
     return;
   }
@@ -342,20 +348,20 @@ void Job::Advance(absl::Time now) {
         std::min(progress_.wait_for_output_until, now + kWaitForOutput);
   }
   if (stopping) return;
-  if (!attempt().has_start_time() && tally.prepared == shares) {
+  if (!attempt().has_start_time() && tally.prepared == assignments) {
     *mutable_attempt().mutable_start_time() = ToProto(now);
     news_.changed = true;
     RemindAll();
     WatchForHang(now);
   }
-  if (record_.state() == v1::JobStatus::PREPARING && tally.started == shares) {
+  if (record_.state() == v1::JobStatus::PREPARING && tally.started == assignments) {
     SetState(v1::JobStatus::RUNNING);
   }
 }
 
 void Job::EndAttempt(absl::Time now) {
   Judge();
-  if (!attempt().has_cause() && !std::ranges::all_of(attempt().shares(), RanToTheEnd)) {
+  if (!attempt().has_cause() && !std::ranges::all_of(attempt().assignments(), RanToTheEnd)) {
     SetCause(PlainVerdict(v1::Cause::HOST_FAULT,
                           "its ranks were stopped, and the reason was lost in a restart"));
   }

@@ -83,7 +83,7 @@ class Job {
     int gone = 0;
     int settled = 0;
 
-    void Add(const v1::Share& share, int sign);
+    void Add(const v1::AssignmentRecord& assignment, int sign);
   };
 
   // What is known of the attempt under way, and is not stored.
@@ -121,7 +121,7 @@ class Job {
   void End(const Verdict& verdict, absl::Time now);
   void SetState(v1::JobStatus::State state);
 
-  bool all_gone() const { return progress_.tally.gone == attempt().shares_size(); }
+  bool all_gone() const { return progress_.tally.gone == attempt().assignments_size(); }
   absl::Time PrepareDeadline() const;
   absl::Time Timeout() const;
   absl::Time RunDeadline() const;
@@ -136,6 +136,6 @@ class Job {
 };
 
 // Whether all of the share's processes are known to be gone.
-bool IsFinished(const v1::Share& share);
+bool IsFinished(const v1::AssignmentRecord& assignment);
 
 }  // namespace muster

@@ -27,7 +27,7 @@ void Job::OnTime(absl::Time now) {
   if (now >= RunDeadline()) StopFor(TimeoutVerdict(), now);
   if (now >= HangDeadline()) AskAboutSilence(now);
   if (now >= GiveUpDeadline()) {
-    for (int i = 0; i < attempt().shares_size(); ++i) Abandon(i);
+    for (int i = 0; i < attempt().assignments_size(); ++i) Abandon(i);
   }
   Advance(now);
 }
@@ -40,7 +40,7 @@ absl::Time Job::NextDeadline() const {
 
 void Job::OnInspection(int machine_rank, const v1::Inspection& inspection, absl::Time now) {
   if (!placed() || !progress_.hang_watch || attempt().has_stop_time()) return;
-  if (!SpeaksOnlyOf(attempt().shares(machine_rank).host(), inspection)) return;
+  if (!SpeaksOnlyOf(attempt().assignments(machine_rank).host(), inspection)) return;
   HangWatch& watch = *progress_.hang_watch;
   const HangWatch::Outcome outcome = watch.OnAnswer(machine_rank, inspection, now);
   if (outcome == HangWatch::Outcome::kHung) {
@@ -69,8 +69,8 @@ void Job::WatchForHang(absl::Time last_activity) {
 void Job::AskAboutSilence(absl::Time now) {
   if (!progress_.hang_watch) return;
   std::set<int> running;
-  for (int i = 0; i < attempt().shares_size(); ++i) {
-    if (!IsFinished(attempt().shares(i))) running.insert(i);
+  for (int i = 0; i < attempt().assignments_size(); ++i) {
+    if (!IsFinished(attempt().assignments(i))) running.insert(i);
   }
   const v1::InspectOrder order = progress_.hang_watch->StartRound(running, now);
   for (const int machine_rank : running) *NewOrder(machine_rank).mutable_inspect() = order;
@@ -78,8 +78,9 @@ void Job::AskAboutSilence(absl::Time now) {
 
 void Job::TimeOutPreparing(absl::Time now) {
   std::vector<std::string> late;
-  for (const v1::Share& share : attempt().shares()) {
-    if (share.report().phase() < v1::AttemptReport::PREPARED) late.push_back(share.host().name());
+  for (const v1::AssignmentRecord& assignment : attempt().assignments()) {
+    if (assignment.report().phase() < v1::AttemptReport::PREPARED)
+      late.push_back(assignment.host().name());
   }
   StopFor(
       PlainVerdict(v1::Cause::TIMED_OUT,

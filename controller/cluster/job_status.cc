@@ -17,20 +17,21 @@ namespace {
 
 v1::RankStatus::State StateOf(const v1::RankReport& rank, bool given_up) {
   if (!rank.has_exit()) return given_up ? v1::RankStatus::UNKNOWN : v1::RankStatus::RUNNING;
-  if (rank.exit().push() == v1::RankExit::STOP_SIGNAL) return v1::RankStatus::STOPPED;
-  return rank.exit().push() == v1::RankExit::KILL ? v1::RankStatus::KILLED : v1::RankStatus::EXITED;
+  if (rank.exit().stop_reason() == v1::RankExit::STOP_SIGNAL) return v1::RankStatus::STOPPED;
+  return rank.exit().stop_reason() == v1::RankExit::KILL ? v1::RankStatus::KILLED
+                                                         : v1::RankStatus::EXITED;
 }
 
-void AddRanks(const v1::Share& share, v1::JobStatus& status) {
-  const v1::JobHost& host = share.host();
-  const auto& reported = share.report().ranks();
+void AddRanks(const v1::AssignmentRecord& assignment, v1::JobStatus& status) {
+  const v1::JobHost& host = assignment.host();
+  const auto& reported = assignment.report().ranks();
   for (int i = 0; std::cmp_less(i, host.rank_count()); ++i) {
     v1::RankStatus& rank = *status.add_ranks();
     rank.set_rank(host.first_rank() + i);
     rank.set_host(host.name());
     if (i >= reported.size()) continue;
     rank.set_pid(reported[i].pid());
-    rank.set_state(StateOf(reported[i], share.abandoned() || IsFinished(share)));
+    rank.set_state(StateOf(reported[i], assignment.abandoned() || IsFinished(assignment)));
     rank.set_exit_code(ShellStatus(reported[i].exit().code(), reported[i].exit().signal()));
   }
 }
@@ -60,14 +61,14 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
   std::vector<std::string> stuck;
   std::vector<std::string> silent;
   std::vector<std::string> late;
-  for (const v1::Share& share : attempt.shares()) {
-    const std::string& name = share.host().name();
-    if (share.report().killed_leftovers() && killed.empty()) swept.push_back(name);
-    if (!share.abandoned()) continue;
-    if (!share.report().survivors().empty()) {
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    const std::string& name = assignment.host().name();
+    if (assignment.report().killed_leftovers() && killed.empty()) swept.push_back(name);
+    if (!assignment.abandoned()) continue;
+    if (!assignment.report().survivors().empty()) {
       stuck.push_back(name);
     } else {
-      (IsFinished(share) ? late : silent).push_back(name);
+      (IsFinished(assignment) ? late : silent).push_back(name);
     }
   }
   AddHostNote(swept, "Processes that the job started on ", " outlasted it and got SIGKILL.",
@@ -83,8 +84,9 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
 
 std::string WaitingToPrepare(const v1::AttemptRecord& attempt) {
   std::vector<std::string> hosts;
-  for (const v1::Share& share : attempt.shares()) {
-    if (share.report().phase() < v1::AttemptReport::PREPARED) hosts.push_back(share.host().name());
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    if (assignment.report().phase() < v1::AttemptReport::PREPARED)
+      hosts.push_back(assignment.host().name());
   }
   return hosts.empty() ? "the ranks to start" : ListSome(hosts) + " to get ready";
 }
@@ -102,9 +104,9 @@ void AddAttempts(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status
       *shown.mutable_end_time() = attempt.has_end_time() ? attempt.end_time() : job.end_time();
     }
     *shown.mutable_cause() = attempt.cause();
-    for (const v1::Share& share : attempt.shares()) {
-      v1::JobHost& host = *shown.add_hosts() = share.host();
-      host.set_dump_folder(Printable(share.report().dump_folder()));
+    for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+      v1::JobHost& host = *shown.add_hosts() = assignment.host();
+      host.set_dump_folder(Printable(assignment.report().dump_folder()));
     }
   }
   const absl::Duration whole = end - FromProto(job.attempts(0).place_time());
@@ -120,10 +122,10 @@ void AddJobNotes(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status
                                   "; 'ctl stacks ", job.id(), "' shows where they are."));
   }
   std::vector<std::string> dumps;
-  for (const v1::Share& share : attempt.shares()) {
-    if (!IsFinished(share) || share.report().dump_folder().empty()) continue;
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    if (!IsFinished(assignment) || assignment.report().dump_folder().empty()) continue;
     dumps.push_back(
-        absl::StrCat(share.host().name(), ":", Printable(share.report().dump_folder())));
+        absl::StrCat(assignment.host().name(), ":", Printable(assignment.report().dump_folder())));
   }
   if (!dumps.empty()) {
     status.add_notes(
@@ -182,7 +184,7 @@ v1::JobStatus DescribeJob(const v1::JobRecord& job, Detail detail, absl::Time no
   }
   AddAttempts(job, now, status);
   *status.mutable_hosts() = status.attempts().rbegin()->hosts();
-  for (const v1::Share& share : attempt.shares()) AddRanks(share, status);
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) AddRanks(assignment, status);
   AddNotes(job.spec(), attempt, status);
   AddJobNotes(job, now, status);
   *status.mutable_warnings() = attempt.warnings();

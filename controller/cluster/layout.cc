@@ -31,7 +31,7 @@ v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> place
   const std::string controller = ControllerAddress(placed, hosts);
   v1::AttemptRecord attempt;
   for (v1::JobHost& host : placed) {
-    const int machine_rank = attempt.shares_size();
+    const int machine_rank = attempt.assignments_size();
     const v1::HostInfo& info = hosts.at(host.name()).info;
     const std::string& address = info.address();
     host.set_address(IsLoopback(address) && !controller.empty() ? controller : address);
@@ -39,12 +39,12 @@ v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> place
     host.set_first_rank(WorldSize(attempt));
     const uint32_t workers = DemandOn(spec, machine_rank, host.gpu_ids_size()).workers;
     host.set_rank_count(spec.launcher() == "host" ? 1 : workers);
-    v1::Share& share = *attempt.add_shares();
-    *share.mutable_host() = std::move(host);
-    share.set_workers(workers);
-    share.set_vendor(info.vendor());
+    v1::AssignmentRecord& assignment = *attempt.add_assignments();
+    *assignment.mutable_host() = std::move(host);
+    assignment.set_workers(workers);
+    assignment.set_vendor(info.vendor());
   }
-  attempt.set_master_addr(spec.master_addr().empty() ? attempt.shares(0).host().address()
+  attempt.set_master_addr(spec.master_addr().empty() ? attempt.assignments(0).host().address()
                                                      : spec.master_addr());
   return attempt;
 }
@@ -55,8 +55,8 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
   assignment.set_job_id(job.id());
   assignment.set_attempt_number(job.attempts_size());
   assignment.set_user(job.user());
-  *assignment.mutable_host() = attempt.shares(machine_rank).host();
-  assignment.set_host_count(attempt.shares_size());
+  *assignment.mutable_host() = attempt.assignments(machine_rank).host();
+  assignment.set_host_count(attempt.assignments_size());
   assignment.set_world_size(WorldSize(attempt));
   assignment.set_master_addr(attempt.master_addr());
   assignment.set_master_port(attempt.master_port());
@@ -71,17 +71,18 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
   }
   google::protobuf::util::FieldMaskUtil::MergeMessageTo(spec, all_but_hosts, {},
                                                         assignment.mutable_spec());
-  assignment.mutable_spec()->set_ranks_per_host(attempt.shares(machine_rank).workers());
-  assignment.set_vendor(attempt.shares(machine_rank).vendor());
+  assignment.mutable_spec()->set_ranks_per_host(attempt.assignments(machine_rank).workers());
+  assignment.set_vendor(attempt.assignments(machine_rank).vendor());
   if (spec.launcher() == "paddle") {
-    for (const v1::Share& share : attempt.shares()) *assignment.add_peers() = share.host();
+    for (const v1::AssignmentRecord& peer : attempt.assignments())
+      *assignment.add_peers() = peer.host();
   }
   return assignment;
 }
 
 uint32_t WorldSize(const v1::AttemptRecord& attempt) {
-  if (attempt.shares().empty()) return 0;
-  const v1::JobHost& last = attempt.shares().rbegin()->host();
+  if (attempt.assignments().empty()) return 0;
+  const v1::JobHost& last = attempt.assignments().rbegin()->host();
   return last.first_rank() + last.rank_count();
 }
 

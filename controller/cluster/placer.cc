@@ -63,7 +63,7 @@ Demand DemandOf(const v1::JobRecord& job, size_t machine_rank, const Host& host)
   const int installed =
       job.attempts().empty()
           ? host.info.devices_size()
-          : job.attempts(0).shares(static_cast<int>(machine_rank)).host().gpu_ids_size();
+          : job.attempts(0).assignments(static_cast<int>(machine_rank)).host().gpu_ids_size();
   return DemandOn(job.spec(), machine_rank, installed);
 }
 
@@ -180,7 +180,7 @@ std::string Placer::ExplainRestart(const v1::JobRecord& job, absl::Time now) con
       }
       continue;
     }
-    const std::string& name = last.shares(static_cast<int>(i)).host().name();
+    const std::string& name = last.assignments(static_cast<int>(i)).host().name();
     const std::string why = hosts_.contains(name) ? WhyNotAgain(job, i, hosts_.at(name)) : "";
     absent.push_back(absl::StrCat(job.spec().hosts().empty() ? "a host in place of " : "", name,
                                   why.empty() ? "" : ", which ", why));
@@ -189,10 +189,10 @@ std::string Placer::ExplainRestart(const v1::JobRecord& job, absl::Time now) con
 }
 
 std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
-  const auto& shares = job.attempts().rbegin()->shares();
+  const auto& assignments = job.attempts().rbegin()->assignments();
   absl::flat_hash_map<std::string, int> last_ranks;
-  for (const v1::Share& share : shares) {
-    last_ranks[share.host().name()] = static_cast<int>(share.host().machine_rank());
+  for (const v1::AssignmentRecord& assignment : assignments) {
+    last_ranks[assignment.host().name()] = static_cast<int>(assignment.host().machine_rank());
   }
   const auto will_do = [&](const Host& host) {
     const auto used = last_ranks.find(host.name);
@@ -208,7 +208,7 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   // With no host to keep, any kind will do.
   if (std::ranges::none_of(group, is_kept)) {
     std::vector<Offer> fresh = BestOffers(job, groups, will_do);
-    fresh.resize(shares.size());
+    fresh.resize(assignments.size());
     return fresh;
   }
 
@@ -216,7 +216,7 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   const auto is_suspect = [&](const Host* host) {
     return host->drain_held_back || blamed.contains(host->name);
   };
-  std::vector<const Host*> chosen(shares.size());
+  std::vector<const Host*> chosen(assignments.size());
   std::vector<Offer> spares;
   for (const Host* host : group) {
     if (is_kept(host)) chosen[last_ranks.at(host->name)] = host;
@@ -232,14 +232,14 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   for (const Host*& host : chosen) {
     if (host == nullptr && spare != spares.end()) host = (spare++)->host;
   }
-  std::vector<Offer> offers(shares.size());
-  for (int i = 0; i < shares.size(); ++i) {
+  std::vector<Offer> offers(assignments.size());
+  for (int i = 0; i < assignments.size(); ++i) {
     const Host* host = chosen[i];
     if (host == nullptr) continue;
     if (is_suspect(host) && spare != spares.end() && spare->whole() && !is_suspect(spare->host)) {
       host = (spare++)->host;
     }
-    const auto& last_gpus = shares[i].host().gpu_ids();
+    const auto& last_gpus = assignments[i].host().gpu_ids();
     offers[i] = OfferOf(*host, DemandOf(job, i, *host), i == 0 ? job.spec().master_port() : 0,
                         {last_gpus.begin(), last_gpus.end()});
   }

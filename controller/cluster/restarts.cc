@@ -30,7 +30,7 @@ absl::Duration UsefulTime(const v1::JobRecord& job, const v1::AttemptRecord& att
 }
 
 // No rank has started, and another host may do.
-bool IsFree(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
+bool IsExemptFromLimit(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
   return attempt.cause().kind() == v1::Cause::UNHEALTHY && job.spec().hosts().empty();
 }
 
@@ -45,7 +45,8 @@ absl::Duration Backoff(const v1::JobRecord& job) {
       backoff = absl::ZeroDuration();
       failed_before = false;
     }
-    if (IsFree(job, attempt) == IsFree(job, last) && std::exchange(failed_before, true)) {
+    if (IsExemptFromLimit(job, attempt) == IsExemptFromLimit(job, last) &&
+        std::exchange(failed_before, true)) {
       backoff = std::clamp(3 * backoff, kFirstBackoff, kLongestBackoff);
     }
   }
@@ -56,10 +57,10 @@ absl::Duration Backoff(const v1::JobRecord& job) {
 
 RestartDecision DecideRestart(const v1::JobRecord& job) {
   const v1::AttemptRecord& last = *job.attempts().rbegin();
-  if (IsFree(job, last)) return {.restart = true, .backoff = Backoff(job)};
+  if (IsExemptFromLimit(job, last)) return {.restart = true, .backoff = Backoff(job)};
   const uint32_t allowed = job.spec().restarts();
   if (allowed == 0) return {};
-  if (job.restored() && std::ranges::any_of(last.shares(), &v1::Share::abandoned)) {
+  if (job.restored() && std::ranges::any_of(last.assignments(), &v1::AssignmentRecord::abandoned)) {
     return {.why_not = "It is not started again, since it may have ended after the backup."};
   }
 
@@ -67,7 +68,7 @@ RestartDecision DecideRestart(const v1::JobRecord& job) {
   int repeats = 0;
   absl::Time first_repeat;
   for (const v1::AttemptRecord& attempt : job.attempts()) {
-    if (IsFree(job, attempt)) continue;
+    if (IsExemptFromLimit(job, attempt)) continue;
     const absl::Duration ran = UsefulTime(job, attempt);
     failures = ran >= kRestoresCount ? 1 : failures + 1;
     repeats = ran < kEarly && attempt.fingerprint() == last.fingerprint() ? repeats + 1 : 0;

@@ -41,14 +41,14 @@ absl::StatusOr<std::vector<LogPosition>> FindStarts(const std::vector<std::strin
 
 SourceSizes SizesOf(const v1::AttemptRecord& attempt) {
   SourceSizes sizes;
-  for (const v1::Share& share : attempt.shares()) {
-    const v1::AttemptReport& report = share.report();
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    const v1::AttemptReport& report = assignment.report();
     sizes.insert(report.output_sizes().by_source().begin(),
                  report.output_sizes().by_source().end());
-    const bool cut_off = share.abandoned() || report.fault().kind() == v1::Fault::HOST;
+    const bool cut_off = assignment.abandoned() || report.fault().kind() == v1::Fault::HOST;
     if (report.has_output_sizes() || !cut_off || !attempt.has_start_time()) continue;
-    for (uint32_t i = 0; i < share.host().rank_count(); ++i) {
-      sizes[static_cast<int32_t>(share.host().first_rank() + i)] = std::nullopt;
+    for (uint32_t i = 0; i < assignment.host().rank_count(); ++i) {
+      sizes[static_cast<int32_t>(assignment.host().first_rank() + i)] = std::nullopt;
     }
   }
   return sizes;

@@ -66,8 +66,8 @@ std::string Metrics::Histogram::Text(absl::string_view name, absl::string_view h
   return text;
 }
 
-Metrics::Metrics(Coordinator& coordinator, const UseService& use, const LogCounts& logs)
-    : coordinator_(coordinator), use_(use), logs_(logs) {
+Metrics::Metrics(Coordinator& coordinator, const UsageService& usage, const LogCounts& logs)
+    : coordinator_(coordinator), usage_(usage), logs_(logs) {
   // What came before this start is not counted again.
   for (const auto& [id, job] : coordinator.cluster().jobs()) {
     const int attempts = job.record().attempts_size();
@@ -102,7 +102,7 @@ void Metrics::OnJobChanged(const v1::JobRecord& job) {
 }
 
 std::string Metrics::Text() const {
-  const UseHistory::GpuTotals gpus = use_.SumGpus();
+  const UsageHistory::GpuTotals gpus = usage_.SumGpus();
   return absl::StrCat(
       Heading("build_info", "gauge", "The controller's release."), "muster_build_info{version=\"",
       Version(), "\"} 1\n",

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "controller/logs/log_store.h"
-#include "controller/monitoring/use_service.h"
+#include "controller/monitoring/usage_service.h"
 #include "controller/service/coordinator.h"
 
 namespace muster {
@@ -16,7 +16,7 @@ namespace muster {
 // It belongs to the control loop.
 class Metrics {
  public:
-  Metrics(Coordinator& coordinator, const UseService& use, const LogCounts& logs);
+  Metrics(Coordinator& coordinator, const UsageService& usage, const LogCounts& logs);
 
   std::string Text() const;
 
@@ -44,7 +44,7 @@ class Metrics {
   std::string JobsText() const;
 
   const Coordinator& coordinator_;
-  const UseService& use_;
+  const UsageService& usage_;
   const LogCounts& logs_;
   std::map<uint64_t, Counted> counted_;
   ByCause jobs_ended_{};

@@ -104,7 +104,7 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
     coordinator_.sessions().erase(name);
     coordinator_.Change().OnDisconnected(name, coordinator_.Now());
   });
-  SendPulse(name, stream);
+  SendHeartbeatAck(name, stream);
   ReadNext(name, stream);
   return absl::OkStatus();
 }
@@ -128,25 +128,25 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
     session->last_heard = coordinator_.Now();
     session->clock_skew.Correct(message, absl::Now());
     coordinator_.Change().OnMessage(name, message, session->last_heard);
-    if (message.has_heartbeat()) SendPulse(name, stream);
+    if (message.has_heartbeat()) SendHeartbeatAck(name, stream);
     if (message.has_inspection()) coordinator_.inspection_listener(name, message.inspection());
-    if (message.has_use()) coordinator_.use_listener(name, message.use());
+    if (message.has_usage()) coordinator_.usage_listener(name, message.usage());
     ReadNext(name, stream);
   });
 }
 
-void AgentService::SendPulse(const std::string& name, const AgentStream& stream) const {
+void AgentService::SendHeartbeatAck(const std::string& name, const AgentStream& stream) const {
   v1::ControllerMessage message;
-  v1::Pulse& pulse = *message.mutable_pulse();
-  *pulse.mutable_heartbeat_interval() = ToProto(coordinator_.cluster().heartbeat_interval());
-  *pulse.mutable_time() = ToProto(absl::Now());
+  v1::HeartbeatAck& ack = *message.mutable_heartbeat_ack();
+  *ack.mutable_heartbeat_interval() = ToProto(coordinator_.cluster().heartbeat_interval());
+  *ack.mutable_time() = ToProto(absl::Now());
   const Hosts& hosts = coordinator_.cluster().hosts();
   if (const auto found = hosts.find(name); found != hosts.end()) {
     const Host& host = found->second;
-    pulse.set_drained(!host.DrainReason().empty());
+    ack.set_drained(!host.DrainReason().empty());
     if (const auto failed = host.defects.find(v1::Defect::HEALTH_CHECK_FAILED);
         failed != host.defects.end()) {
-      *pulse.mutable_health_recheck() = failed->second.recheck();
+      *ack.mutable_health_recheck() = failed->second.recheck();
     }
   }
   stream.Write(message);

@@ -19,7 +19,7 @@ class AgentService {
   absl::Status Connect(const Caller& caller, const AgentStream& stream, v1::AgentMessage& first);
   absl::Status CheckRelease(const std::string& name, const std::string& version);
   void ReadNext(const std::string& name, const AgentStream& stream);
-  void SendPulse(const std::string& name, const AgentStream& stream) const;
+  void SendHeartbeatAck(const std::string& name, const AgentStream& stream) const;
   // Null once another stream has taken this one's place.
   Coordinator::Session* SessionOf(const std::string& name, const AgentStream& stream);
 

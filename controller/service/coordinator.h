@@ -68,7 +68,7 @@ class Coordinator {
 
   // Gets each host's answers to orders to inspect.
   std::function<void(const std::string& host, const v1::Inspection&)> inspection_listener;
-  std::function<void(const std::string& host, const v1::Use&)> use_listener;
+  std::function<void(const std::string& host, const v1::Usage&)> usage_listener;
   // Runs when a store starts to fail.
   std::function<void()> trouble_listener;
 

@@ -26,8 +26,8 @@ std::optional<v1::JobHost> FindShare(const v1::JobRecord& job, const std::string
                                      const std::string& host) {
   for (const v1::AttemptRecord& attempt : job.attempts()) {
     if (attempt.id() != attempt_id) continue;
-    for (const v1::Share& share : attempt.shares()) {
-      if (share.host().name() == host) return share.host();
+    for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+      if (assignment.host().name() == host) return assignment.host();
     }
   }
   return std::nullopt;
@@ -53,8 +53,8 @@ absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& r
   }
   absl::flat_hash_set<int32_t> seen;
   for (const int32_t source : request.sources()) {
-    if (source < -attempt.shares_size() || std::cmp_greater_equal(source, WorldSize(attempt)) ||
-        !seen.insert(source).second) {
+    if (source < -attempt.assignments_size() ||
+        std::cmp_greater_equal(source, WorldSize(attempt)) || !seen.insert(source).second) {
       return Invalid("source ", source, " is not one of the attempt's, or is named twice");
     }
   }
@@ -132,10 +132,10 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
                                  const v1::LogBatch& batch) {
   const auto on_found = [this, shipment, batch](const Coordinator::JobResult& job) {
     std::optional<HostLogs> logs;
-    if (const auto share =
+    if (const auto assignment =
             job.ok() ? FindShare(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
       const uint64_t id = (*job)->id();
-      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *share};
+      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *assignment};
     }
     loop_.Post([this, shipment, batch, logs, status = job.status()] {
       if (!status.ok() && !absl::IsNotFound(status)) {

@@ -42,13 +42,13 @@ void StackService::Ask(const Call& call, const v1::JobRecord& job) {
   message.mutable_order()->set_attempt_id(attempt.id());
   message.mutable_order()->mutable_inspect()->set_request_id(id);
   message.mutable_order()->mutable_inspect()->set_stacks(true);
-  for (const v1::Share& share : attempt.shares()) {
-    if (IsFinished(share)) continue;
-    const auto session = coordinator_.sessions().find(share.host().name());
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    if (IsFinished(assignment)) continue;
+    const auto session = coordinator_.sessions().find(assignment.host().name());
     if (session == coordinator_.sessions().end()) {
-      request.unreached.push_back(share.host().name());
+      request.unreached.push_back(assignment.host().name());
     } else {
-      request.awaited[share.host().name()] = share.host();
+      request.awaited[assignment.host().name()] = assignment.host();
       session->second.stream.Write(message);
     }
   }

@@ -17,7 +17,7 @@ namespace {
 constexpr absl::Duration kWatchInterval = absl::Seconds(1);
 
 // Only a job's owner gets it.
-v1::JobUse UseOf(Client& client, const v1::JobStatus& job) {
+v1::JobUse UsageOf(Client& client, const v1::JobStatus& job) {
   if (job.state() != v1::JobStatus::RUNNING) return {};
   v1::GetUseRequest request;
   *request.mutable_job() = JobWithId(job.id());
@@ -59,7 +59,8 @@ ExitStatus StatusCommand(Flags& flags, const Arguments& arguments) {
     const bool last = !watch || HasEnded(job.state());
     if (json) {
       PrintJson(job);
-    } else if (const std::string text = ViewStatus(job, NoticeOf(client, job), UseOf(client, job));
+    } else if (const std::string text =
+                   ViewStatus(job, NoticeOf(client, job), UsageOf(client, job));
                !redraws) {
       Print(text + (last ? "" : "\n"));
     } else {

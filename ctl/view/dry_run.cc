@@ -66,7 +66,7 @@ std::string DescribeHost(const v1::Assignment& assignment) {
   const v1::Plan plan = MakePlan(assignment, account, absl::Now());
   Environment base;
   Apply(plan.base_env(), base);
-  Environment env = RankEnvironment(base, plan, v1::RankPlan());
+  Environment env = LaunchEnvironment(base, plan, plan.launch());
   for (const char* unknown : {"MUSTER_JOB_ID", "TORCHELASTIC_RUN_ID", "SHELL"}) env.erase(unknown);
 
   const v1::JobHost& host = assignment.host();
@@ -80,7 +80,7 @@ std::string DescribeHost(const v1::Assignment& assignment) {
                                   host.machine_rank(), "\n",
                                   Line("command", CommandText(assignment.spec().command())),
                                   Line("environment", absl::StrJoin(variables, "\n")));
-  for (const v1::RankPlan& rank : plan.ranks()) {
+  for (const v1::RankPlan& rank : plan.launch().ranks()) {
     text += Line(absl::StrCat("rank ", rank.rank()),
                  absl::StrJoin(rank.env(), " ", [](std::string* out, const v1::Variable& variable) {
                    absl::StrAppend(out, variable.name(), "=", variable.value());

@@ -37,10 +37,10 @@ Cell StateOf(const v1::RankStatus& rank) {
   }
 }
 
-const char* OddityOf(const v1::RankUse& use) {
-  if (use.paused()) return "paused by a signal";
-  if (use.silent()) return "running, silent";
-  return use.slow() ? "running, slow" : nullptr;
+const char* OddityOf(const v1::RankUse& usage) {
+  if (usage.paused()) return "paused by a signal";
+  if (usage.silent()) return "running, silent";
+  return usage.slow() ? "running, slow" : nullptr;
 }
 
 std::string Percent(double share) { return absl::StrCat(std::lround(100 * share), "%"); }
@@ -48,13 +48,13 @@ std::string Percent(double share) { return absl::StrCat(std::lround(100 * share)
 // The ranks of a job, with what each running one uses.
 class Ranks {
  public:
-  Ranks(const v1::JobStatus& job, const v1::JobUse& use) : job_(job) {
-    for (const v1::RankUse& rank : use.ranks()) {
+  Ranks(const v1::JobStatus& job, const v1::JobUse& usage) : job_(job) {
+    for (const v1::RankUse& rank : usage.ranks()) {
       const int index = static_cast<int>(rank.rank());
       if (index >= job.ranks_size() || job.ranks(index).state() != v1::RankStatus::RUNNING) {
         continue;
       }
-      uses_[index] = &rank;
+      usages_[index] = &rank;
       has_gpus_ = has_gpus_ || rank.has_gpu();
     }
   }
@@ -64,7 +64,7 @@ class Ranks {
     const bool fold = job_.ranks_size() > kMostRankRows;
     std::vector<Row> rows = {{{"RANK"}, {"HOST"}, {"GPUS"}, {"PID"}, {"STATE"}}};
     if (has_gpus_) rows[0].insert(rows[0].end(), {{"GPU"}, {"GPU MEMORY"}});
-    if (!uses_.empty()) rows[0].insert(rows[0].end(), {{"CPU"}, {"MEMORY"}, {"QUIET"}});
+    if (!usages_.empty()) rows[0].insert(rows[0].end(), {{"CPU"}, {"MEMORY"}, {"QUIET"}});
     for (const v1::JobHost& host : job_.hosts()) {
       const int end = static_cast<int>(host.first_rank() + host.rank_count());
       for (int first = static_cast<int>(host.first_rank()), last = first; first < end;
@@ -76,7 +76,7 @@ class Ranks {
                         {host.gpu_ids().empty() ? "-" : absl::StrJoin(host.gpu_ids(), ",")},
                         {pid != 0 ? absl::StrCat(pid) : "-"},
                         State(first)});
-        AddUse(first, last, rows.back());
+        AddUsage(first, last, rows.back());
       }
     }
     return FormatTable(rows);
@@ -84,36 +84,37 @@ class Ranks {
 
  private:
   Cell State(int rank) const {
-    const auto use = uses_.find(rank);
-    const char* oddity = use == uses_.end() ? nullptr : OddityOf(*use->second);
+    const auto usage = usages_.find(rank);
+    const char* oddity = usage == usages_.end() ? nullptr : OddityOf(*usage->second);
     if (oddity == nullptr) return StateOf(job_.ranks(rank));
     return {.text = oddity, .style = Style::kYellow};
   }
 
   // The mean of those ranks'.
-  void AddUse(int first, int last, Row& row) const {
+  void AddUsage(int first, int last, Row& row) const {
     const auto mean = [&](auto measure) {
       double sum = 0;
       int count = 0;
-      for (auto use = uses_.lower_bound(first); use != uses_.upper_bound(last); ++use, ++count) {
-        sum += static_cast<double>(std::invoke(measure, *use->second));
+      for (auto usage = usages_.lower_bound(first); usage != usages_.upper_bound(last);
+           ++usage, ++count) {
+        sum += static_cast<double>(std::invoke(measure, *usage->second));
       }
       return sum / count;
     };
-    if (uses_.lower_bound(first) == uses_.upper_bound(last)) return;
+    if (usages_.lower_bound(first) == usages_.upper_bound(last)) return;
     const auto size = [&](auto measure) { return FormatSize(std::llround(mean(measure))); };
     if (has_gpus_) {
       row.insert(row.end(),
                  {{Percent(mean(&v1::RankUse::gpu))}, {size(&v1::RankUse::gpu_memory_bytes)}});
     }
-    const double quiet = mean([](const v1::RankUse& use) { return use.quiet_for().seconds(); });
+    const double quiet = mean([](const v1::RankUse& usage) { return usage.quiet_for().seconds(); });
     row.insert(row.end(), {{Percent(mean(&v1::RankUse::cpu))},
                            {size(&v1::RankUse::memory_bytes)},
                            {ShortDuration(absl::Seconds(std::lround(quiet)))}});
   }
 
   const v1::JobStatus& job_;
-  std::map<int, const v1::RankUse*> uses_;
+  std::map<int, const v1::RankUse*> usages_;
   bool has_gpus_ = false;
 };
 
@@ -159,11 +160,11 @@ std::string Facts(const v1::JobStatus& job, const v1::JobStatus& notice) {
 }  // namespace
 
 std::string ViewStatus(const v1::JobStatus& job, const v1::JobStatus& notice,
-                       const v1::JobUse& use) {
+                       const v1::JobUse& usage) {
   std::string text =
       absl::StrCat(ReportOn(job, Painter(STDOUT_FILENO)), LogHint(job), "\n", Facts(job, notice));
   if (job.attempts_size() > 1) absl::StrAppend(&text, "\n", AttemptsTable(job));
-  if (!job.ranks().empty()) absl::StrAppend(&text, "\n", Ranks(job, use).Table());
+  if (!job.ranks().empty()) absl::StrAppend(&text, "\n", Ranks(job, usage).Table());
   return text;
 }
 

@@ -98,7 +98,7 @@ void FakeHost::Stop() {
   for (v1::RankReport& rank : *report_.mutable_ranks()) {
     if (rank.has_exit()) continue;
     rank.mutable_exit()->set_signal(SIGTERM);
-    rank.mutable_exit()->set_push(v1::RankExit::STOP_SIGNAL);
+    rank.mutable_exit()->set_stop_reason(v1::RankExit::STOP_SIGNAL);
     *rank.mutable_exit()->mutable_time() = ToProto(absl::Now());
   }
   listener_("stopped");

@@ -135,9 +135,9 @@ void ControllerNode::OnMessage(const std::string& host, Connection& connection,
     Change().OnDisconnected(host, scheduler_.now());
   }
   if (!message || !(message->has_hello() || message->has_heartbeat())) return;
-  v1::ControllerMessage pulse;
-  pulse.mutable_pulse();
-  connection.to_agent.Send(pulse, /*may_repeat=*/false);
+  v1::ControllerMessage ack;
+  ack.mutable_heartbeat_ack();
+  connection.to_agent.Send(ack, /*may_repeat=*/false);
 }
 
 void ControllerNode::HangUp(const std::string& host) {

@@ -100,10 +100,10 @@ void KeeperModel::OnRankDone(int index) {
   live_ranks_ == 0 ? Finish() : on_report_();
 }
 
-void KeeperModel::EndRank(int index, int code, v1::RankExit::Push push) {
+void KeeperModel::EndRank(int index, int code, v1::RankExit::StopReason reason) {
   v1::RankExit& exit = *report_.mutable_ranks(index)->mutable_exit();
   exit.set_code(code);
-  exit.set_push(push);
+  exit.set_stop_reason(reason);
   *exit.mutable_time() = ToProto(scheduler_.now());
   --live_ranks_;
   --truth_.running_ranks;
@@ -119,11 +119,11 @@ void KeeperModel::Stop(absl::Duration grace) {
   events_.After(grace, [this] { KillRanks(v1::RankExit::KILL); });
 }
 
-void KeeperModel::KillRanks(v1::RankExit::Push push) {
+void KeeperModel::KillRanks(v1::RankExit::StopReason reason) {
   events_.End();
   if (live_ranks_ > 0) ledger_.Break(id_);
   for (int i = 0; i < report_.ranks_size(); ++i) {
-    if (!report_.ranks(i).has_exit()) EndRank(i, 1, push);
+    if (!report_.ranks(i).has_exit()) EndRank(i, 1, reason);
   }
   if (!scheduler_.OneIn(20)) {
     Finish();

@@ -30,9 +30,9 @@ class KeeperModel {
   void OnSetupEnded();
   void StartRanks();
   void OnRankDone(int index);
-  void EndRank(int index, int code, v1::RankExit::Push push);
+  void EndRank(int index, int code, v1::RankExit::StopReason reason);
   void Stop(absl::Duration grace);
-  void KillRanks(v1::RankExit::Push push);
+  void KillRanks(v1::RankExit::StopReason reason);
   void Finish();
   void Advance(v1::AttemptReport::Phase phase);
 

@@ -78,9 +78,9 @@ void Ledger::CheckEnded(const v1::AttemptRecord& record, const std::string& job_
   AttemptTruth& truth = attempts[record.id()];
   Require(record.has_cause() || (truth.world_size > 0 && truth.succeeded_ranks == truth.world_size),
           "3: a job succeeds only if every rank did", job_name);
-  for (const v1::Share& share : record.shares()) {
-    const std::string& host = share.host().name();
-    if (share.abandoned()) {
+  for (const v1::AssignmentRecord& assignment : record.assignments()) {
+    const std::string& host = assignment.host().name();
+    if (assignment.abandoned()) {
       truth.given_up.insert(host);
       continue;
     }

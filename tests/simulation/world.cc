@@ -162,8 +162,8 @@ class World {
                     name);
     for (const auto& [id, job] : controller_.cluster().jobs()) {
       for (const v1::AttemptRecord& attempt : job.record().attempts()) {
-        for (const v1::Share& share : attempt.shares()) {
-          if (share.host().name() == name) ledger_.Excuse(job.record().spec().name());
+        for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+          if (assignment.host().name() == name) ledger_.Excuse(job.record().spec().name());
         }
       }
     }

@@ -67,7 +67,7 @@ Environment EnvironmentFor(v1::Vendor vendor) {
   auto assignment = FromText<v1::Assignment>("host { gpu_ids: ['10', '2'] rank_count: 1 }");
   assignment.set_vendor(vendor);
   const v1::Plan plan = MakePlan(assignment, v1::Account(), absl::UnixEpoch());
-  return RankEnvironment({{"CUDA_VISIBLE_DEVICES", "stale"}}, plan, plan.ranks(0));
+  return LaunchEnvironment({{"CUDA_VISIBLE_DEVICES", "stale"}}, plan, plan.launch());
 }
 
 TEST(DevicesTest, AmdGpusAreTheNodesThatHaveADeviceFile) {

@@ -211,9 +211,10 @@ TEST(BlameTest, OutputThatIsReadInTheMiddleOfATracebackIsNoPartOfIt) {
 }
 
 v1::JobRecord JobOf(const std::vector<v1::RankReport>& ranks, const std::string& more = "") {
-  auto job = FromText<v1::JobRecord>(absl::StrCat(
-      "attempts { shares { host { name: 'a' gpu_ids: ['4', '5'] rank_count: 2 } ", more, "} }"));
-  job.mutable_attempts(0)->mutable_shares(0)->mutable_report()->mutable_ranks()->Assign(
+  auto job = FromText<v1::JobRecord>(
+      absl::StrCat("attempts { assignments { host { name: 'a' gpu_ids: ['4', '5'] rank_count: 2 } ",
+                   more, "} }"));
+  job.mutable_attempts(0)->mutable_assignments(0)->mutable_report()->mutable_ranks()->Assign(
       ranks.begin(), ranks.end());
   return job;
 }

@@ -138,7 +138,7 @@ TEST_F(ClusterTest, AFailureStopsEveryHostAtOnceAndACancelDoesNotHideIt) {
   Report("b", "phase: RUNNING ranks { rank: 1 exit { code: 3 } }");
   EXPECT_THAT(Orders(), ElementsAre("a stop", "b stop"));
   cluster_->Cancel(1, "ada", /*skip_grace=*/false, now_);
-  Finish("a", "code: 9 push: STOP_SIGNAL");
+  Finish("a", "code: 9 stop_reason: STOP_SIGNAL");
   Finish("b", "code: 3");
   EXPECT_EQ(Status().state(), v1::JobStatus::FAILED);
   EXPECT_EQ(Status().exit_code(), 3);
@@ -164,7 +164,7 @@ TEST_F(ClusterTest, ASilentHostEndsTheJobAndKeepsItsGpuUntilItReportsItEmpty) {
   EXPECT_THAT(Orders(), IsEmpty());
   Pass(absl::Seconds(1), {"a"});
   EXPECT_THAT(Orders(), testing::Contains("a stop"));
-  Finish("a", "signal: 15 push: STOP_SIGNAL");
+  Finish("a", "signal: 15 stop_reason: STOP_SIGNAL");
   EXPECT_EQ(Status().cause().kind(), v1::Cause::HOST_LOST);
   ASSERT_TRUE(Submit("hosts { name: 'b' }").ok());
   Orders();
@@ -223,7 +223,7 @@ TEST_F(ClusterTest, AStartedAttemptThatAHostLacksHasFailed) {
 TEST_F(ClusterTest, ProcessesThatWillNotDieDrainTheirHost) {
   StartJob();
   cluster_->Cancel(1, "ada", /*skip_grace=*/true, now_);
-  Finish("a", "signal: 9 push: KILL");
+  Finish("a", "signal: 9 stop_reason: KILL");
   Report("b", "phase: STOPPING ranks { rank: 1 } survivors: 77");
   EXPECT_EQ(Status().state(), v1::JobStatus::CANCELLED);
   EXPECT_THAT(Host("b").reason(), HasSubstr("SIGKILL does not end (77)"));

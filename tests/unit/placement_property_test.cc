@@ -71,23 +71,23 @@ class RandomCluster {
     for (const uint64_t id : Jobs(/*placed=*/true)) {
       const Job& job = cluster_.jobs().at(id);
       const v1::JobSpec& spec = job.record().spec();
-      const auto& shares = job.attempt().shares();
-      ASSERT_EQ(shares.size(), HostCount(spec));
+      const auto& assignments = job.attempt().assignments();
+      ASSERT_EQ(assignments.size(), HostCount(spec));
       EXPECT_TRUE(spec.master_port() == 0 ||
-                  taken.insert(shares[0].host().name() + " port").second);
+                  taken.insert(assignments[0].host().name() + " port").second);
       uint32_t next_rank = 0;
-      for (const v1::Share& share : shares) {
-        EXPECT_EQ(share.host().first_rank(), next_rank);
-        next_rank += share.host().rank_count();
-        EXPECT_TRUE(taken.insert(absl::StrCat(share.host().name(), " job ", id)).second);
-        CheckShare(spec, share.host(), shares[0].host(), taken);
+      for (const v1::AssignmentRecord& assignment : assignments) {
+        EXPECT_EQ(assignment.host().first_rank(), next_rank);
+        next_rank += assignment.host().rank_count();
+        EXPECT_TRUE(taken.insert(absl::StrCat(assignment.host().name(), " job ", id)).second);
+        CheckAssignment(spec, assignment.host(), assignments[0].host(), taken);
       }
     }
   }
 
  private:
-  void CheckShare(const v1::JobSpec& spec, const v1::JobHost& part, const v1::JobHost& first,
-                  std::set<std::string>& taken) const {
+  void CheckAssignment(const v1::JobSpec& spec, const v1::JobHost& part, const v1::JobHost& first,
+                       std::set<std::string>& taken) const {
     const Host& host = cluster_.hosts().at(part.name());
     if (spec.gpus().has_ids()) {
       EXPECT_THAT(part.gpu_ids(), testing::ElementsAre("2", "0"));

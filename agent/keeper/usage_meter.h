@@ -12,10 +12,10 @@
 
 namespace muster {
 
-class UseMeter {
+class UsageMeter {
  public:
   // `on_due` is to Measure each rank that is alive.
-  UseMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due);
+  UsageMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due);
 
   // As the ranks start.
   void Start();

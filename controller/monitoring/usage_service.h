@@ -4,27 +4,27 @@
 #include <deque>
 #include <map>
 
-#include "controller/monitoring/use_history.h"
+#include "controller/monitoring/usage_history.h"
 #include "controller/service/coordinator.h"
 #include "controller/service/gate.h"
 
 namespace muster {
 
 // It belongs to the control loop. It keeps each job's latest attempt, and the last few ended jobs'.
-class UseService {
+class UsageService {
  public:
-  UseService(const Gate& gate, EventLoop& loop, Coordinator& coordinator);
+  UsageService(const Gate& gate, EventLoop& loop, Coordinator& coordinator);
 
   // Of the jobs that are running.
-  UseHistory::GpuTotals SumGpus() const;
+  UsageHistory::GpuTotals SumGpus() const;
 
  private:
   struct Attempt {
     int number = 0;
-    UseHistory history;
+    UsageHistory history;
   };
 
-  void OnUse(const std::string& host, const v1::Use& use);
+  void OnUsage(const std::string& host, const v1::Usage& usage);
   void OnJobChanged(const v1::JobRecord& job);
   v1::JobUse Describe(const v1::JobRecord& job, const v1::GetUseRequest& request) const;
 

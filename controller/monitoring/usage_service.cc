@@ -1,4 +1,4 @@
-#include "controller/monitoring/use_service.h"
+#include "controller/monitoring/usage_service.h"
 
 #include "common/job/job_spec.h"
 
@@ -9,7 +9,7 @@ constexpr size_t kEndedJobsKept = 20;
 
 }  // namespace
 
-UseService::UseService(const Gate& gate, EventLoop& loop, Coordinator& coordinator)
+UsageService::UsageService(const Gate& gate, EventLoop& loop, Coordinator& coordinator)
     : coordinator_(coordinator) {
   gate.Route(rpc::kGetUse, Caller::USER, loop,
              [this](const Caller& caller, const auto& call, const v1::GetUseRequest& request) {
@@ -17,12 +17,12 @@ UseService::UseService(const Gate& gate, EventLoop& loop, Coordinator& coordinat
                  found.ok() ? call.Reply(Describe(**found, request)) : call.Finish(found.status());
                });
              });
-  coordinator.use_listener = std::bind_front(&UseService::OnUse, this);
-  coordinator.AddJobListener(std::bind_front(&UseService::OnJobChanged, this));
+  coordinator.usage_listener = std::bind_front(&UsageService::OnUsage, this);
+  coordinator.AddJobListener(std::bind_front(&UsageService::OnJobChanged, this));
 }
 
-UseHistory::GpuTotals UseService::SumGpus() const {
-  UseHistory::GpuTotals totals;
+UsageHistory::GpuTotals UsageService::SumGpus() const {
+  UsageHistory::GpuTotals totals;
   const auto& jobs = coordinator_.cluster().jobs();
   for (const auto& [id, attempt] : attempts_) {
     const auto job = jobs.find(id);
@@ -33,16 +33,16 @@ UseHistory::GpuTotals UseService::SumGpus() const {
   return totals;
 }
 
-void UseService::OnUse(const std::string& host, const v1::Use& use) {
-  const auto part = coordinator_.cluster().PartOf(host, use.attempt_id());
+void UsageService::OnUsage(const std::string& host, const v1::Usage& usage) {
+  const auto part = coordinator_.cluster().PartOf(host, usage.attempt_id());
   if (!part) return;
   Attempt& attempt = attempts_[part->job->id()];
   const int number = part->job->attempts_size();
   if (attempt.number != number) attempt = {.number = number};
-  attempt.history.Add(*part->host, use, coordinator_.Now());
+  attempt.history.Add(*part->host, usage, coordinator_.Now());
 }
 
-void UseService::OnJobChanged(const v1::JobRecord& job) {
+void UsageService::OnJobChanged(const v1::JobRecord& job) {
   if (!HasEnded(job.state()) || !attempts_.contains(job.id())) return;
   ended_.push_back(job.id());
   if (ended_.size() <= kEndedJobsKept) return;
@@ -50,7 +50,8 @@ void UseService::OnJobChanged(const v1::JobRecord& job) {
   ended_.pop_front();
 }
 
-v1::JobUse UseService::Describe(const v1::JobRecord& job, const v1::GetUseRequest& request) const {
+v1::JobUse UsageService::Describe(const v1::JobRecord& job,
+                                  const v1::GetUseRequest& request) const {
   const auto attempt = attempts_.find(job.id());
   const bool known = attempt != attempts_.end() && attempt->second.number == job.attempts_size();
   return known ? attempt->second.history.Describe(request.history_ranks()) : v1::JobUse();

@@ -1,4 +1,4 @@
-#include "controller/monitoring/use_history.h"
+#include "controller/monitoring/usage_history.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,13 +19,13 @@ constexpr double kLeastBusy = 0.2;
 // From a host, so it may be anything.
 float Sane(float value) { return std::isfinite(value) ? std::clamp(value, 0.0F, 1e6F) : 0; }
 
-void AddGpus(const v1::JobHost& host, const v1::Use& use, v1::RankUse& rank) {
+void AddGpus(const v1::JobHost& host, const v1::Usage& usage, v1::RankUse& rank) {
   const auto [first, count] = GpusOfRank(host, rank.rank());
   rank.clear_gpu();
   rank.clear_gpu_memory_bytes();
   for (int i = first; i < first + count; ++i) {
-    const auto gpu = std::ranges::find(use.gpus(), host.gpu_ids(i), &v1::GpuUse::id);
-    if (gpu == use.gpus().end()) continue;
+    const auto gpu = std::ranges::find(usage.gpus(), host.gpu_ids(i), &v1::GpuUsage::id);
+    if (gpu == usage.gpus().end()) continue;
     rank.set_gpu(rank.gpu() + (Sane(gpu->busy()) / static_cast<float>(count)));
     rank.set_gpu_memory_bytes(rank.gpu_memory_bytes() + gpu->memory_bytes());
   }
@@ -55,8 +55,8 @@ void MarkOdd(v1::JobUse& job) {
 
 }  // namespace
 
-void UseHistory::Series::Add(const v1::RankUse& use, absl::Time now) {
-  latest = use;
+void UsageHistory::Series::Add(const v1::RankUse& usage, absl::Time now) {
+  latest = usage;
   if (offered++ % stride != 0) return;
   if (samples.size() == kMostSamples) {
     for (size_t i = 0; i < kMostSamples / 2; ++i) samples[i] = samples[2 * i];
@@ -64,23 +64,23 @@ void UseHistory::Series::Add(const v1::RankUse& use, absl::Time now) {
     stride *= 2;
   }
   samples.push_back({.unix_seconds = static_cast<uint32_t>(absl::ToUnixSeconds(now)),
-                     .cpu = use.cpu(),
-                     .memory_bytes = static_cast<float>(use.memory_bytes()),
-                     .gpu = use.has_gpu() ? use.gpu() : -1,
-                     .gpu_memory_bytes = static_cast<float>(use.gpu_memory_bytes())});
+                     .cpu = usage.cpu(),
+                     .memory_bytes = static_cast<float>(usage.memory_bytes()),
+                     .gpu = usage.has_gpu() ? usage.gpu() : -1,
+                     .gpu_memory_bytes = static_cast<float>(usage.gpu_memory_bytes())});
 }
 
-void UseHistory::Add(const v1::JobHost& host, const v1::Use& use, absl::Time now) {
-  for (v1::RankUse rank : use.ranks()) {
+void UsageHistory::Add(const v1::JobHost& host, const v1::Usage& usage, absl::Time now) {
+  for (v1::RankUse rank : usage.ranks()) {
     if (rank.rank() - host.first_rank() >= host.rank_count()) continue;
     rank.set_cpu(Sane(rank.cpu()));
     *rank.mutable_quiet_for() =
         ToProto(std::clamp(FromProto(rank.quiet_for()), absl::ZeroDuration(), kLongestDuration));
-    AddGpus(host, use, rank);
+    AddGpus(host, usage, rank);
     by_rank_[rank.rank()].Add(rank, now);
   }
   GpuTotals& totals = gpus_[host.machine_rank()] = {};
-  for (const v1::GpuUse& gpu : use.gpus()) {
+  for (const v1::GpuUsage& gpu : usage.gpus()) {
     if (std::ranges::count(host.gpu_ids(), gpu.id()) == 0) continue;
     ++totals.gpus;
     totals.busy += Sane(gpu.busy());
@@ -88,7 +88,7 @@ void UseHistory::Add(const v1::JobHost& host, const v1::Use& use, absl::Time now
   }
 }
 
-v1::JobUse UseHistory::Describe(
+v1::JobUse UsageHistory::Describe(
     const google::protobuf::RepeatedField<uint32_t>& history_ranks) const {
   v1::JobUse job;
   for (const auto& [rank, series] : by_rank_) *job.add_ranks() = series.latest;
@@ -109,7 +109,7 @@ v1::JobUse UseHistory::Describe(
   return job;
 }
 
-void UseHistory::AddTo(GpuTotals& totals) const {
+void UsageHistory::AddTo(GpuTotals& totals) const {
   for (const auto& [machine_rank, host] : gpus_) {
     totals.gpus += host.gpus;
     totals.busy += host.busy;

@@ -1,4 +1,4 @@
-#include "agent/keeper/use_meter.h"
+#include "agent/keeper/usage_meter.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,7 +13,7 @@ constexpr absl::Duration kLongestInterval = absl::Seconds(10);
 
 }  // namespace
 
-UseMeter::UseMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due)
+UsageMeter::UsageMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due)
     : clock_(clock), due_(loop, [this, on_due = std::move(on_due)] {
         on_due();
         last_time_ = clock_.Now();
@@ -21,24 +21,24 @@ UseMeter::UseMeter(EventLoop& loop, const SteadyClock& clock, std::function<void
         due_.After(interval_);
       }) {}
 
-void UseMeter::Start() {
+void UsageMeter::Start() {
   start_time_ = last_time_ = clock_.Now();
   due_.After(interval_);
 }
 
-v1::RankUse UseMeter::Measure(pid_t pid) {
-  v1::RankUse use;
+v1::RankUse UsageMeter::Measure(pid_t pid) {
+  v1::RankUse usage;
   absl::Duration cpu_time;
   for (const pid_t member : MainThreadsFamily(pid)) {
     const ProcessStat stat = ReadProcessStat(member);
     cpu_time += stat.cpu_time;
-    use.set_memory_bytes(use.memory_bytes() + stat.resident_bytes);
+    usage.set_memory_bytes(usage.memory_bytes() + stat.resident_bytes);
   }
   // An orphan takes its time with it.
   const absl::Duration spent =
       std::max(cpu_time - std::exchange(cpu_times_[pid], cpu_time), absl::ZeroDuration());
-  use.set_cpu(static_cast<float>(absl::FDivDuration(spent, clock_.Now() - last_time_)));
-  return use;
+  usage.set_cpu(static_cast<float>(absl::FDivDuration(spent, clock_.Now() - last_time_)));
+  return usage;
 }
 
 }  // namespace muster

@@ -11,10 +11,10 @@
 
 namespace muster {
 
-class UseHistory {
+class UsageHistory {
  public:
   // What is not of that host's ranks is left out.
-  void Add(const v1::JobHost& host, const v1::Use& use, absl::Time now);
+  void Add(const v1::JobHost& host, const v1::Usage& usage, absl::Time now);
 
   // Each rank's latest, with the odd ones marked, and the history of those that are asked for.
   v1::JobUse Describe(const google::protobuf::RepeatedField<uint32_t>& history_ranks) const;
@@ -43,7 +43,7 @@ class UseHistory {
     uint32_t stride = 1;
     uint32_t offered = 0;
 
-    void Add(const v1::RankUse& use, absl::Time now);
+    void Add(const v1::RankUse& usage, absl::Time now);
   };
 
   std::map<uint32_t, Series> by_rank_;

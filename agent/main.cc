@@ -20,6 +20,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/base/version.h"
+#include "common/job/capabilities.h"
 #include "common/os/account.h"
 #include "common/os/daemon.h"
 #include "common/os/files.h"
@@ -50,6 +51,7 @@ absl::StatusOr<v1::HostInfo> DescribeHost(const AgentSettings& settings) {
     info.add_devices()->set_id(id);
   }
   info.set_version(Version());
+  for (const char* capability : kCapabilities) info.add_capabilities(capability);
   info.set_address(settings.address);
   info.set_only_user(settings.owner);
   if (geteuid() != 0 && settings.owner.empty()) {

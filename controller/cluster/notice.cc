@@ -58,26 +58,4 @@ v1::JobSpec MakeNotice(const v1::JobRecord& job, const v1::JobStatus& status) {
   return spec;
 }
 
-std::vector<v1::JobHost> PlaceNotice(const v1::JobRecord& notice, const Hosts& hosts) {
-  const auto place_on = [](const std::string& name) {
-    std::vector<v1::JobHost> placed(1);
-    placed[0].set_name(name);
-    return placed;
-  };
-  const auto will_do = [&](const Host& host) {
-    return host.connected && host.trouble.empty() && host.WhyNotFor(notice.user()).empty();
-  };
-  bool one_may_return = false;
-  for (const std::string& name : notice.spec().notice().hosts()) {
-    const auto host = hosts.find(name);
-    if (host == hosts.end()) continue;
-    if (will_do(host->second)) return place_on(name);
-    one_may_return = one_may_return || (!host->second.connected && !host->second.lost);
-  }
-  for (const auto& [name, host] : hosts) {
-    if (!one_may_return && will_do(host)) return place_on(name);
-  }
-  return {};
-}
-
 }  // namespace muster

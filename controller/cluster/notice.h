@@ -4,14 +4,10 @@
 
 #include <vector>
 
-#include "controller/cluster/host.h"
+#include "proto/records.pb.h"
 
 namespace muster {
 
 v1::JobSpec MakeNotice(const v1::JobRecord& job, const v1::JobStatus& status);
-
-// On the first of the job's hosts that is connected, even a drained one. If all are lost, on any
-// that would have the user. Empty if it must wait.
-std::vector<v1::JobHost> PlaceNotice(const v1::JobRecord& notice, const Hosts& hosts);
 
 }  // namespace muster

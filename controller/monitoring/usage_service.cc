@@ -34,12 +34,12 @@ UsageHistory::GpuTotals UsageService::SumGpus() const {
 }
 
 void UsageService::OnUsage(const std::string& host, const v1::Usage& usage) {
-  const auto part = coordinator_.cluster().PartOf(host, usage.attempt_id());
-  if (!part) return;
-  Attempt& attempt = attempts_[part->job->id()];
-  const int number = part->job->attempts_size();
+  const auto assigned = coordinator_.cluster().FindAssignment(host, usage.attempt_id());
+  if (!assigned) return;
+  Attempt& attempt = attempts_[assigned->job->id()];
+  const int number = assigned->job->attempts_size();
   if (attempt.number != number) attempt = {.number = number};
-  attempt.history.Add(*part->host, usage, coordinator_.Now());
+  attempt.history.Add(*assigned->host, usage, coordinator_.Now());
 }
 
 void UsageService::OnJobChanged(const v1::JobRecord& job) {

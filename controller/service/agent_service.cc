@@ -79,14 +79,14 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
   RETURN_IF_ERROR(CheckRelease(name, hello.info().version()));
   if (hello.info().address().empty()) hello.mutable_info()->set_address(stream.PeerAddress());
   RETURN_IF_ERROR(CheckHostInfo(hello.info()));
-  RETURN_IF_ERROR(coordinator_.cluster().CheckNotTwin(name, hello.info()));
+  RETURN_IF_ERROR(coordinator_.cluster().registry().CheckNotTwin(name, hello.info()));
 
   const absl::Time now = coordinator_.Now();
   auto& sessions = coordinator_.sessions();
   if (const auto old = sessions.find(name); old != sessions.end()) {
     // Left to take turns, twins would each fail the other's jobs.
     if (old->second.instance != hello.instance() &&
-        now - old->second.last_heard < 2 * coordinator_.cluster().heartbeat_interval()) {
+        now - old->second.last_heard < 2 * coordinator_.cluster().registry().heartbeat_interval()) {
       return absl::AlreadyExistsError(absl::StrCat("another agent is connected as ", name,
                                                    "; was this one's state folder copied?"));
     }
@@ -102,7 +102,7 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
     if (SessionOf(name, stream) == nullptr) return;
     LogInfo("host ", name, " disconnected");
     coordinator_.sessions().erase(name);
-    coordinator_.Change().OnDisconnected(name, coordinator_.Now());
+    coordinator_.Change().registry().OnDisconnected(name, coordinator_.Now());
   });
   SendHeartbeatAck(name, stream);
   ReadNext(name, stream);
@@ -115,7 +115,7 @@ absl::Status AgentService::CheckRelease(const std::string& name, const std::stri
       Refused("muster-agent ", Printable(version.substr(0, 40)), " and muster-controller ",
               Version(), " are more than one release apart; upgrade the older");
   // The agent goes on trying.
-  if (coordinator_.Change().NoteRefusal(name, std::string(refusal.message()))) {
+  if (coordinator_.Change().registry().NoteRefusal(name, std::string(refusal.message()))) {
     LogWarning("host ", name, " is refused: ", refusal.message());
   }
   return refusal;
@@ -138,7 +138,8 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
 void AgentService::SendHeartbeatAck(const std::string& name, const AgentStream& stream) const {
   v1::ControllerMessage message;
   v1::HeartbeatAck& ack = *message.mutable_heartbeat_ack();
-  *ack.mutable_heartbeat_interval() = ToProto(coordinator_.cluster().heartbeat_interval());
+  *ack.mutable_heartbeat_interval() =
+      ToProto(coordinator_.cluster().registry().heartbeat_interval());
   *ack.mutable_time() = ToProto(absl::Now());
   const Hosts& hosts = coordinator_.cluster().hosts();
   if (const auto found = hosts.find(name); found != hosts.end()) {

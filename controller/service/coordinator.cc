@@ -140,7 +140,8 @@ void Coordinator::Flush(Changes changes, std::optional<Journal::Waiter> waiter) 
     }
   }
   std::vector<uint64_t> ended;
-  for (const auto& [id, job] : effects.changes.jobs) {
+  for (const auto& [id, change] : effects.changes.jobs) {
+    const v1::JobRecord& job = cluster_.jobs().at(id).record();
     LogState(job);
     for (const auto& listener : job_listeners_) listener(job);
     if (HasEnded(job.state())) ended.push_back(id);

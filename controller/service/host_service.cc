@@ -40,7 +40,7 @@ void Drain(Coordinator& coordinator, const Caller& caller,
       absl::StrCat("by ", caller.name(), request.reason().empty() ? "" : ": ", request.reason());
   v1::HostList list;
   for (const std::string& name : request.names()) {
-    coordinator.Change().Drain(name, request.undrain() ? "" : reason);
+    coordinator.Change().registry().Drain(name, request.undrain() ? "" : reason);
     *list.add_hosts() = hosts.at(name).ToStatus();
   }
   coordinator.Commit({}, {.on_stored = [call, list] { call.Reply(list); },

@@ -117,7 +117,7 @@ void JobService::Cancel(const Caller& caller,
     std::vector<std::string> strays;
     if (caller.role() == Caller::ADMIN && request.job().id() != 0) {
       const absl::Duration grace = request.now() ? absl::ZeroDuration() : kDefaultStopGrace;
-      strays = coordinator_.Change().StopStrays(request.job().id(), grace);
+      strays = coordinator_.Change().registry().StopStrays(request.job().id(), grace);
     }
     if (!found.ok() && strays.empty()) {
       call.Finish(found.status());

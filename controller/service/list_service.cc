@@ -11,7 +11,7 @@
 
 #include "common/base/status.h"
 #include "common/job/job_spec.h"
-#include "controller/cluster/job_status.h"
+#include "controller/jobs/job_status.h"
 
 namespace muster {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
 #include "common/os/fd.h"
-#include "controller/cluster/layout.h"
+#include "controller/jobs/layout.h"
 
 namespace muster {
 namespace {

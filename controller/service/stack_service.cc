@@ -4,7 +4,8 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "controller/blame/stacks.h"
-#include "controller/cluster/layout.h"
+#include "controller/hosts/host.h"
+#include "controller/jobs/layout.h"
 
 namespace muster {
 namespace {
@@ -60,8 +61,8 @@ void StackService::OnAnswer(const std::string& host, const v1::Inspection& inspe
   const auto found = requests_.find(inspection.request_id());
   if (found == requests_.end()) return;
   Request& request = found->second;
-  const auto part = request.awaited.extract(host);
-  if (part && SpeaksOnlyOf(part.mapped(), inspection)) {
+  const auto asked = request.awaited.extract(host);
+  if (asked && SpeaksOnlyOf(asked.mapped(), inspection)) {
     request.views.insert(request.views.end(), inspection.ranks().begin(), inspection.ranks().end());
   }
   if (request.awaited.empty()) Reply(inspection.request_id());
@@ -71,7 +72,7 @@ void StackService::Reply(const std::string& request_id) {
   Request request = std::move(requests_.extract(request_id).mapped());
   v1::Stacks stacks = GroupStacks(std::move(request.views), request.workdir);
   stacks.set_job_id(request.job_id);
-  for (const auto& [name, part] : request.awaited) request.unreached.push_back(name);
+  for (const auto& [name, asked] : request.awaited) request.unreached.push_back(name);
   if (!request.unreached.empty()) stacks.add_notes("No answer from " + ListSome(request.unreached));
   request.call.Reply(stacks);
 }

@@ -75,9 +75,9 @@ void UploadService::Send(const FetchCall& call, const std::shared_ptr<Fd>& file,
 
 void UploadService::Fetch(const Caller& caller, const FetchCall& call,
                           const v1::FetchUploadRequest& request) {
-  const auto part = coordinator_.cluster().PartOf(caller.name(), request.attempt_id());
+  const auto assigned = coordinator_.cluster().FindAssignment(caller.name(), request.attempt_id());
   const std::string path =
-      part ? store_.PathOf(part->job->user(), part->job->spec().upload().id()) : "";
+      assigned ? store_.PathOf(assigned->job->user(), assigned->job->spec().upload().id()) : "";
   loop_.Post([call, path, offset = request.offset()] {
     if (path.empty()) {
       call.Finish(absl::PermissionDeniedError("this host has no part in that attempt"));

@@ -95,23 +95,33 @@ absl::StatusOr<std::vector<v1::CredentialRecord>> Database::LoadCredentials() {
 
 absl::Status Database::Write(const Changes& changes) {
   return sqlite_.Transact([&] {
-    for (const auto& [id, job] : changes.jobs) {
-      const uint64_t listed = job.spec().unlisted() ? 0 : 1;
-      const uint64_t active = HasEnded(job.state()) ? 0 : 1;
-      const uint64_t end_time = job.end_time().seconds();
-      const std::string bytes = job.SerializeAsString();
-      RETURN_IF_ERROR(sqlite_.Run(
-          "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-          "active = excluded.active, record = excluded.record, checksum = excluded.checksum, "
-          "end_time = excluded.end_time",
-          {id, job.user(), job.spec().name(), job.request_id(), listed, active, Sqlite::Blob{bytes},
-           Crc32(bytes), end_time}));
-    }
+    for (const auto& [id, change] : changes.jobs) RETURN_IF_ERROR(WriteJob(change));
     RETURN_IF_ERROR(WriteKeyed("hosts", changes.hosts));
     RETURN_IF_ERROR(WriteKeyed("credentials", changes.credentials));
     if (changes.last_job_id == 0) return absl::OkStatus();
     return sqlite_.Run("UPDATE counters SET last_job_id = ?, restored = 0", {changes.last_job_id});
   });
+}
+
+absl::Status Database::WriteJob(const JobChange& change) {
+  const v1::JobRecord& job = change.job;
+  const uint64_t listed = job.spec().unlisted() ? 0 : 1;
+  const uint64_t active = HasEnded(job.state()) ? 0 : 1;
+  const uint64_t end_time = job.end_time().seconds();
+  const std::string bytes = job.SerializeAsString();
+  RETURN_IF_ERROR(sqlite_.Run(
+      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+      "active = excluded.active, record = excluded.record, checksum = excluded.checksum, "
+      "end_time = excluded.end_time, attempt_count = excluded.attempt_count",
+      {job.id(), job.user(), job.spec().name(), job.request_id(), listed, active,
+       Sqlite::Blob{bytes}, Crc32(bytes), end_time, static_cast<uint64_t>(change.attempt_count)}));
+  for (const auto& [index, attempt] : change.attempts) {
+    const std::string row = attempt.SerializeAsString();
+    RETURN_IF_ERROR(
+        sqlite_.Run("REPLACE INTO attempts VALUES (?, ?, ?, ?)",
+                    {job.id(), static_cast<uint64_t>(index + 1), Sqlite::Blob{row}, Crc32(row)}));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<uint64_t>> Database::Expire(absl::Time ended_before, uint64_t limit) {
@@ -166,12 +176,30 @@ absl::StatusOr<std::vector<v1::JobRecord>> Database::SelectJobs(
 absl::Status Database::VisitJobs(absl::string_view condition,
                                  std::initializer_list<Sqlite::Value> values,
                                  const JobVisitor& visit) {
-  return sqlite_.Run(
-      absl::StrCat("SELECT id, record, checksum, user, name, end_time FROM jobs WHERE ", condition),
+  absl::Status attempts_read;
+  RETURN_IF_ERROR(sqlite_.Run(
+      absl::StrCat(
+          "SELECT id, record, checksum, user, name, end_time, attempt_count FROM jobs WHERE ",
+          condition),
       values, [&](const Sqlite::Row& row) {
         v1::JobRecord job;
-        visit(Parse(row, job) ? std::move(job) : DamagedJob(row));
-      });
+        const absl::StatusOr<bool> sound =
+            Parse(row, job) ? ReadAttempts(row.Number(6), job) : false;
+        attempts_read.Update(sound.status());
+        if (attempts_read.ok()) visit(*sound ? std::move(job) : DamagedJob(row));
+      }));
+  return attempts_read;
+}
+
+absl::StatusOr<bool> Database::ReadAttempts(uint64_t count, v1::JobRecord& job) {
+  if (count == 0) return true;
+  uint64_t sound = 0;
+  RETURN_IF_ERROR(sqlite_.Run(
+      "SELECT job_id, record, checksum FROM attempts WHERE job_id = ? AND number <= ? ORDER BY "
+      "number",
+      {job.id(), count},
+      [&](const Sqlite::Row& row) { sound += Parse(row, *job.add_attempts()) ? 1 : 0; }));
+  return sound == count;
 }
 
 template <typename Record>

@@ -55,6 +55,9 @@ class Database {
       absl::string_view condition, std::initializer_list<Sqlite::Value> values = {});
   absl::Status VisitJobs(absl::string_view condition, std::initializer_list<Sqlite::Value> values,
                          const JobVisitor& visit);
+  // Adds so many attempts to the job, and returns whether each was there and undamaged.
+  absl::StatusOr<bool> ReadAttempts(uint64_t count, v1::JobRecord& job);
+  absl::Status WriteJob(const JobChange& change);
   template <typename Record>
   absl::StatusOr<std::vector<Record>> SelectKeyed(absl::string_view table);
   template <typename Record>

@@ -16,7 +16,7 @@ void Overwrite(Map& earlier, Map& later) {
 }  // namespace
 
 void Journal::Group::Append(Group later) {
-  Overwrite(changes.jobs, later.changes.jobs);
+  for (auto& [id, change] : later.changes.jobs) changes.jobs[id].Append(std::move(change));
   Overwrite(changes.hosts, later.changes.hosts);
   Overwrite(changes.credentials, later.changes.credentials);
   changes.last_job_id = std::max(changes.last_job_id, later.changes.last_job_id);

@@ -55,8 +55,43 @@ absl::Status AddChecksumsAndEndTimes(Sqlite& sqlite) {
                          "ALTER TABLE counters ADD COLUMN restored INTEGER NOT NULL DEFAULT 0"});
 }
 
+// A job that has ended is never written again, so it keeps its attempts inside its own record. That
+// makes this step quick, and lets it work on a nearly full disk, however long the history is.
+absl::Status GiveAttemptsRows(Sqlite& sqlite) {
+  RETURN_IF_ERROR(RunAll(
+      sqlite, {"ALTER TABLE jobs ADD COLUMN attempt_count INTEGER NOT NULL DEFAULT 0",
+               "CREATE TABLE attempts (job_id INTEGER NOT NULL, number INTEGER NOT NULL, "
+               "record BLOB NOT NULL, checksum INTEGER NOT NULL, PRIMARY KEY (job_id, number))",
+               "CREATE TRIGGER attempts_go_with_their_job AFTER DELETE ON jobs BEGIN "
+               "DELETE FROM attempts WHERE job_id = old.id; END"}));
+  std::vector<v1::JobRecord> jobs;
+  RETURN_IF_ERROR(sqlite.Run("SELECT record, checksum FROM jobs WHERE active = 1", {},
+                             [&](const Sqlite::Row& row) {
+                               // A damaged record is left as it is, since a new checksum would hide
+                               // the damage.
+                               const std::string bytes = row.Bytes(0);
+                               if (Crc32(bytes) != row.Number(1)) return;
+                               if (!jobs.emplace_back().ParseFromString(bytes)) jobs.pop_back();
+                             }));
+  for (v1::JobRecord& job : jobs) {
+    uint64_t number = 0;
+    for (const v1::AttemptRecord& attempt : job.attempts()) {
+      const std::string bytes = attempt.SerializeAsString();
+      RETURN_IF_ERROR(sqlite.Run("INSERT INTO attempts VALUES (?, ?, ?, ?)",
+                                 {job.id(), ++number, Sqlite::Blob{bytes}, Crc32(bytes)}));
+    }
+    if (number == 0) continue;
+    job.clear_attempts();
+    const std::string bytes = job.SerializeAsString();
+    RETURN_IF_ERROR(
+        sqlite.Run("UPDATE jobs SET record = ?, checksum = ?, attempt_count = ? WHERE id = ?",
+                   {Sqlite::Blob{bytes}, Crc32(bytes), number, job.id()}));
+  }
+  return absl::OkStatus();
+}
+
 // Step N turns format N into format N+1. A step that has been released never changes.
-constexpr std::array kSteps = {CreateTables, AddChecksumsAndEndTimes};
+constexpr std::array kSteps = {CreateTables, AddChecksumsAndEndTimes, GiveAttemptsRows};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 muster_program(bench_fill SOURCES fill.cc USES store)
+muster_program(bench_job_end SOURCES job_end.cc USES cluster)
 muster_program(bench_load SOURCES fake_host.cc load.cc USES machine)
 add_executable(bench_worker worker.cc)
 target_link_options(bench_worker PRIVATE -static)
-add_custom_target(benchmarks DEPENDS programs bench_fill bench_load bench_worker)
+add_custom_target(benchmarks DEPENDS programs bench_fill bench_job_end bench_load bench_worker)

@@ -15,7 +15,7 @@ absl::Status AddCopies(Database& database, v1::JobRecord job, size_t count, uint
   while (changes.jobs.size() < count) {
     job.set_id(++last_id);
     job.set_request_id(RandomHex(16));
-    changes.jobs[last_id] = job;
+    changes.jobs[last_id] = JobChange::Of(job, 0);
   }
   changes.last_job_id = last_id;
   return database.Write(changes);

@@ -53,6 +53,10 @@ def run_queue(folder, _network):
     compare(["1,000 waiting, 10,000 finished", "10,000 waiting, 100,000 finished"], small, large)
 
 
+def run_job_end(_folder, _network):
+    subprocess.run([PROGRAMS / "bench_job_end"], check=True)
+
+
 def run_logs(folder, _network):
     with contextlib.closing(Cluster(folder, flags=["--log-limit", "100GiB"])) as cluster:
         ctl = cluster.add_hosts("a", flags=["--spool-limit", "20GiB"]).ctl

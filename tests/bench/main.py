@@ -25,6 +25,7 @@ BENCHMARKS = {
     "agents": scale.run_real,
     "page": page.run,
     "queue": history.run_queue,
+    "job-end": history.run_job_end,
     "logs": history.run_logs,
     "input": input_cost.run,
 }

@@ -156,6 +156,17 @@ def test_a_damaged_spool_and_report_still_let_the_job_end(cluster, ctl):
     ctl.run("true", hosts=2)
 
 
+@pytest.mark.parametrize("damage", ["UPDATE attempts SET record = x''", "DELETE FROM attempts"])
+def test_a_job_with_a_damaged_attempt_says_so(cluster, ctl, damage):
+    ctl.run("exit 3", 3, restarts=1)
+    cluster.controller.stop()
+    with contextlib.closing(sqlite3.connect(cluster.controller.state / "muster.db")) as database:
+        assert database.execute(f"{damage} WHERE number = 1").rowcount == 1
+        database.commit()
+    cluster.controller.start()
+    assert "its record on the controller's disk is damaged" in ctl("status", 1).stdout
+
+
 def test_damaged_records_block_no_start(cluster, ctl):
     ctl.run("true", name="ended")
     damaged = ctl.submit("sleep 600", hosts=2, gpus=1, name="damaged")

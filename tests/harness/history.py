@@ -24,5 +24,12 @@ def copy_job(cluster, job, copies):
 
         insert = f"INSERT INTO jobs VALUES ({', '.join(':' + column for column in row)})"
         database.executemany(insert, map(copy, range(last + 1, last + 1 + copies)))
+        # The released format has no table of attempts.
+        if "attempt_count" in row:
+            database.execute(
+                "INSERT INTO attempts SELECT id, number, attempts.record, attempts.checksum"
+                " FROM jobs, attempts WHERE id > ? AND job_id = ?",
+                [last, job],
+            )
         database.commit()
     cluster.controller.start()

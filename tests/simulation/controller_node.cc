@@ -86,7 +86,7 @@ void ControllerNode::Submit(const v1::JobSpec& spec,
 }
 
 void ControllerNode::Cancel(uint64_t job_id, bool skip_grace) {
-  Change().StopStrays(job_id, kDefaultStopGrace);
+  Change().registry().StopStrays(job_id, kDefaultStopGrace);
   Change().Cancel(job_id, "ada", skip_grace, scheduler_.now());
   if (!cluster_->jobs().contains(job_id)) return;
   const std::string name = cluster_->jobs().at(job_id).record().spec().name();
@@ -132,7 +132,7 @@ void ControllerNode::OnMessage(const std::string& host, Connection& connection,
     Change().OnMessage(host, *message, scheduler_.now());
   } else {
     sessions_.erase(host);
-    Change().OnDisconnected(host, scheduler_.now());
+    Change().registry().OnDisconnected(host, scheduler_.now());
   }
   if (!message || !(message->has_hello() || message->has_heartbeat())) return;
   v1::ControllerMessage ack;
@@ -173,7 +173,8 @@ void ControllerNode::Flush() {
     }
   }
   std::vector<uint64_t> ended;
-  for (const auto& [id, job] : effects.changes.jobs) {
+  for (const auto& [id, change] : effects.changes.jobs) {
+    const v1::JobRecord& job = cluster_->jobs().at(id).record();
     scheduler_.Trace("job ", id, " (", job.spec().name(), ") is ",
                      v1::JobStatus::State_Name(job.state()), " ", job.cause().message());
     ledger_.OnJobChanged(job);
@@ -230,7 +231,7 @@ void ControllerNode::OnWritten() {
 
 void ControllerNode::Store(const Group& group) {
   for (const Changes& changes : group.changes) {
-    for (const auto& [id, job] : changes.jobs) disk_.jobs[id] = job;
+    for (const auto& [id, change] : changes.jobs) Apply(change, disk_.jobs[id]);
     for (const auto& [name, host] : changes.hosts) disk_.hosts[name] = host;
     if (changes.last_job_id == 0) continue;
     disk_.last_job_id = changes.last_job_id;

@@ -11,6 +11,7 @@
 #include "controller/cluster/cluster.h"
 #include "tests/simulation/channel.h"
 #include "tests/simulation/ledger.h"
+#include "tests/simulation/stored_records.h"
 
 namespace muster::simulation {
 
@@ -37,7 +38,7 @@ class ControllerNode {
 
   bool answering() const { return cluster_ && scheduler_.now() >= paused_until_; }
   const Cluster& cluster() const { return *cluster_; }
-  const Changes& disk() const { return disk_; }
+  const StoredRecords& disk() const { return disk_; }
   bool was_restored() const { return was_restored_; }
   bool idle() const { return answering() && !writing_ && next_.waiters.empty(); }
 
@@ -68,10 +69,10 @@ class ControllerNode {
   Ledger& ledger_;
   const std::function<void(const std::string&)> on_lost_;
 
-  Changes disk_;
+  StoredRecords disk_;
   bool disk_is_backup_ = false;
   bool was_restored_ = false;
-  Changes backup_;
+  StoredRecords backup_;
   absl::Time disk_slow_until_ = absl::InfinitePast();
   absl::Time disk_failing_until_ = absl::InfinitePast();
   int attempts_made_ = 0;

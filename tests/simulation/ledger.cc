@@ -91,7 +91,7 @@ void Ledger::CheckEnded(const v1::AttemptRecord& record, const std::string& job_
   }
 }
 
-void Ledger::OnDiscarded(const std::string& attempt_id, const Changes& disk) {
+void Ledger::OnDiscarded(const std::string& attempt_id, const StoredRecords& disk) {
   for (const auto& [id, job] : disk.jobs) {
     for (const v1::AttemptRecord& attempt : job.attempts()) {
       Require(restored_ || attempt.id() != attempt_id || attempt.has_end_time(),
@@ -100,7 +100,7 @@ void Ledger::OnDiscarded(const std::string& attempt_id, const Changes& disk) {
   }
 }
 
-void Ledger::Check(const Changes& disk) {
+void Ledger::Check(const StoredRecords& disk) {
   std::vector<std::pair<absl::string_view, absl::string_view>> held;
   for (const auto& [id, attempt] : attempts) {
     for (const auto& [host, gpus] : attempt.gpus_held) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "controller/cluster/effects.h"
 #include "tests/simulation/scheduler.h"
+#include "tests/simulation/stored_records.h"
 
 namespace muster::simulation {
 
@@ -64,10 +64,10 @@ class Ledger {
   void OnRanksStarting(const std::string& attempt_id, const std::string& host);
   void OnRanksStopping(const std::string& attempt_id);
   void OnJobChanged(const v1::JobRecord& job);
-  void OnDiscarded(const std::string& attempt_id, const Changes& disk);
+  void OnDiscarded(const std::string& attempt_id, const StoredRecords& disk);
 
   // After every step.
-  void Check(const Changes& disk);
+  void Check(const StoredRecords& disk);
 
   void Require(bool holds, absl::string_view promise, absl::string_view subject);
   // The first promise broken, or "".

@@ -187,7 +187,7 @@ TEST(DiagnoseTest, ALineFromAnHourAgoIsNoEvidence) {
   EXPECT_EQ(tail.Text(), "giving up\n");
 }
 
-TEST(BlameTest, OutputThatIsReadInTheMiddleOfATracebackIsNoPartOfIt) {
+TEST(BlameTest, OutputThatIsReadInTheMiddleOfATracebackIsNoFindAssignmentIt) {
   const std::vector<std::string> writes = {
       "Exception in thread ",
       "prefetch:\n",

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 
 #include "common/job/job_spec.h"
+#include "tests/simulation/stored_records.h"
 #include "tests/unit/support.h"
 
 namespace muster {
@@ -61,7 +62,7 @@ class ClusterTest : public testing::Test {
   // Stores the changes, and returns the orders as "host kind".
   std::vector<std::string> Orders() {
     const Effects effects = cluster_->TakeEffects(now_);
-    for (const auto& [id, job] : effects.changes.jobs) stored_.jobs[id] = job;
+    for (const auto& [id, change] : effects.changes.jobs) Apply(change, stored_.jobs[id]);
     for (const auto& [name, host] : effects.changes.hosts) stored_.hosts[name] = host;
     stored_.last_job_id = std::max(stored_.last_job_id, effects.changes.last_job_id);
     std::vector<std::string> orders;
@@ -110,7 +111,7 @@ class ClusterTest : public testing::Test {
 
   absl::Time now_ = absl::FromUnixSeconds(1'000'000);
   int attempts_ = 0;
-  Changes stored_;
+  StoredRecords stored_;
   std::unique_ptr<Cluster> cluster_;
 };
 
@@ -179,7 +180,7 @@ TEST_F(ClusterTest, ASilentHostEndsTheJobAndKeepsItsGpuUntilItReportsItEmpty) {
 
 TEST_F(ClusterTest, AHostThatHungUpGetsAMinute) {
   StartJob();
-  cluster_->OnDisconnected("b", now_);
+  cluster_->registry().OnDisconnected("b", now_);
   Pass(absl::Seconds(59), {"a"});
   EXPECT_EQ(Status().state(), v1::JobStatus::RUNNING);
   Pass(absl::Seconds(1), {"a"});
@@ -270,7 +271,7 @@ TEST_F(ClusterTest, ChosenHostsAreAlike) {
 }
 
 TEST_F(ClusterTest, AJobKeepsItsClaimsForAQuarterOfAnHourAfterAHostHasGone) {
-  cluster_->OnDisconnected("b", now_);
+  cluster_->registry().OnDisconnected("b", now_);
   ASSERT_TRUE(Submit("host_count: 2").ok());
   ASSERT_TRUE(Submit("").ok());
   Pass(absl::Minutes(1), {"a"});
@@ -286,7 +287,7 @@ TEST_F(ClusterTest, AJobKeepsItsClaimsForAQuarterOfAnHourAfterAHostHasGone) {
 }
 
 TEST_F(ClusterTest, AJobThatCameAfterAHostHadGoneHoldsNoOneUp) {
-  cluster_->Drain("b", "by ada");
+  cluster_->registry().Drain("b", "by ada");
   Orders();
   ASSERT_TRUE(Submit("host_count: 2").ok());
   ASSERT_TRUE(Submit("").ok());
@@ -295,7 +296,7 @@ TEST_F(ClusterTest, AJobThatCameAfterAHostHadGoneHoldsNoOneUp) {
 
 TEST_F(ClusterTest, ARestartThatLacksAHostGivesUpItsOtherGpusInTheEnd) {
   StartJob("restarts: 1");
-  cluster_->Drain("b", "by ada");
+  cluster_->registry().Drain("b", "by ada");
   Finish("a", "code: 1");
   Finish("b", "code: 1");
   ASSERT_TRUE(Submit("").ok());
@@ -311,7 +312,7 @@ TEST_F(ClusterTest, EveryXidThatCallsForAResetDrains) {
        {46, 48, 62, 64, 79, 95, 109, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158}) {
     Say("a", absl::StrCat("gpu_event { gpu_id: '0' xid: ", xid, " }"));
     EXPECT_EQ(Host("a").state(), v1::HostStatus::DRAINED) << xid;
-    cluster_->Drain("a", "");
+    cluster_->registry().Drain("a", "");
   }
   for (const int xid : {13, 31, 43, 45, 63, 74, 92, 94, 157}) {
     Say("a", absl::StrCat("gpu_event { gpu_id: '0' xid: ", xid, " }"));
@@ -325,6 +326,29 @@ TEST_F(ClusterTest, AHostWhoseDrainIsHeldBackIsChosenLast) {
   ASSERT_TRUE(Submit("").ok());
   ASSERT_TRUE(Submit("").ok());
   EXPECT_THAT(Orders(), ElementsAre("c find_port", "b find_port"));
+}
+
+TEST_F(ClusterTest, AChangeStoresOnlyTheAttemptsThatItTouched) {
+  ASSERT_TRUE(Submit("restarts: 9").ok());
+  for (int attempt = 1; attempt <= 3; ++attempt) {
+    ASSERT_THAT(Orders(), testing::Contains("a find_port"));
+    Say("a", absl::StrCat("port { attempt_id: '", attempt, "' error: 'fault ", attempt, "' }"));
+    Pass(absl::Minutes(1));
+  }
+  ASSERT_THAT(Orders(), testing::Contains("a find_port"));
+  Say("a", "port { attempt_id: '4' port: 20000 }");
+  const JobChange change = cluster_->TakeEffects(now_).changes.jobs.at(1);
+  EXPECT_THAT(change.job.attempts(), IsEmpty());
+  EXPECT_THAT(change.attempts, ElementsAre(testing::Key(3)));
+  Apply(change, stored_.jobs[1]);
+  EXPECT_EQ(stored_.jobs[1].DebugString(), cluster_->jobs().at(1).record().DebugString());
+}
+
+TEST_F(ClusterTest, JobsThatStartInOneRoundShareNoPortAndSpreadOut) {
+  for (int i = 0; i < 3; ++i) ASSERT_TRUE(Submit("gpus { count: 0 } master_port: 29500").ok());
+  EXPECT_THAT(Orders(), ElementsAre("a find_port", "b find_port"));
+  for (int i = 0; i < 2; ++i) ASSERT_TRUE(Submit("gpus { count: 0 }").ok());
+  EXPECT_THAT(Orders(), ElementsAre("a find_port", "b find_port"));
 }
 
 TEST_F(ClusterTest, TheQueueHasALimitForEachUser) {

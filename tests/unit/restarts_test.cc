@@ -1,4 +1,4 @@
-#include "controller/cluster/restarts.h"
+#include "controller/jobs/restarts.h"
 
 #include <vector>
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 
 import pytest
 
@@ -134,3 +135,34 @@ def test_an_old_agents_evidence_still_drains_its_host(make_cluster, nvml, folder
     assert "Xid 155" in ctl.wait_for_host("a", "DRAINED")["reason"]
     cluster.add_hosts("b", gpus=None, env=nvml("idle", "lost"))
     assert "fallen off the bus" in ctl.wait_for_host("b", "DRAINED")["reason"]
+
+
+def test_a_job_goes_only_to_agents_that_have_the_capability_it_needs(make_cluster):
+    cluster = make_cluster()
+    cluster.programs = RELEASED
+    ctl = cluster.add_hosts("a", "b", gpus=4).ctl
+    job = {"launcher": "paddle", "ranks_per_host": 3}
+    script = "echo $MUSTER_HOST $FLAGS_selected_gpus"
+    for hosts in (1, ["a", "b"]):
+        refusal = ctl("submit", ctl.job_file(script, hosts=hosts, **job), status=125).stderr
+        assert "capability uneven-ranks; upgrade muster-agent on a, b" in refusal
+    ctl.run("true", launcher="paddle", ranks_per_host=2)
+
+    cluster.agents["b"].switch_to(PROGRAMS)
+    wait_for(lambda: "uneven-ranks" in ctl.hosts()["b"]["capabilities"])
+    assert ctl.hosts()["a"]["capabilities"] == []
+    assert sorted(ctl.run(script, **job).stdout.splitlines()) == [
+        f"[rank {rank}] b {rank}" for rank in range(3)
+    ]
+
+
+def test_an_old_agent_starts_the_keeper_that_an_upgrade_put_beside_it(make_cluster, folder):
+    programs = folder / "half-upgraded"
+    programs.mkdir()
+    shutil.copy(RELEASED / "muster-agent", programs)
+    shutil.copy(PROGRAMS / "muster-keeper", programs)
+    cluster = make_cluster()
+    cluster.programs = programs
+    ctl = cluster.add_hosts("a", gpus=2).ctl
+    run = ctl.run("echo $RANK $WORLD_SIZE $MADE", setup="export MADE=made")
+    assert sorted(run.stdout.splitlines()) == ["[rank 0] 0 2 made", "[rank 1] 1 2 made"]

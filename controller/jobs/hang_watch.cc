@@ -1,4 +1,4 @@
-#include "controller/cluster/hang_watch.h"
+#include "controller/jobs/hang_watch.h"
 
 #include <algorithm>
 

@@ -15,15 +15,18 @@
 #include "absl/time/time.h"
 
 #include "common/job/job_spec.h"
-#include "controller/cluster/fit.h"
-#include "controller/cluster/host.h"
+#include "controller/hosts/host.h"
+#include "controller/scheduler/fit.h"
 
 namespace muster {
 
 inline constexpr absl::Duration kClaimsOutlastAHostFor = absl::Minutes(15);
 
-// Offer it the waiting jobs in order, leasing what it returns before offering the next. Once
-// anything is freed, a host changes or `valid_until` comes, Reset it and start again.
+// Returns a key that is equal for jobs that ask for the same.
+std::string RequestKey(const v1::JobRecord& job);
+
+// Serves one round: offer it the waiting jobs in order. Once anything is freed, a host changes or
+// `valid_until` comes, start again with a new one.
 class Placer {
  public:
   Placer(const Hosts& hosts, const PortLeases& ports) : hosts_(hosts), ports_(ports) {}
@@ -35,8 +38,11 @@ class Placer {
   // and so does one that is under suspicion if another is free.
   std::vector<v1::JobHost> Place(const v1::JobRecord& job, absl::Time now);
 
-  void Reset();
-  // When time alone changes one of the answers given since the last Reset.
+  // The hosts and ports now show the leases of all the jobs that have been placed.
+  void OnLeased();
+  // Counts the GPUs that have been given out or claimed.
+  size_t claims() const { return claimed_.size(); }
+  // Returns when time alone changes one of the answers that have been given.
   absl::Time valid_until() const { return valid_until_; }
 
   // What a job that Place turned down waits for, to follow the words "waiting for".
@@ -54,6 +60,8 @@ class Placer {
     std::vector<std::string> gpu_ids;
     size_t missing_gpus = 0;
     size_t spare_gpus = 0;
+    // How many jobs the host has.
+    size_t jobs = 0;
     // The job that has the master port, if this host would need it.
     std::optional<uint64_t> port_holder;
 
@@ -70,7 +78,10 @@ class Placer {
   std::string ExplainFirstStart(const v1::JobRecord& job) const;
   std::string ExplainRestart(const v1::JobRecord& job, absl::Time now) const;
   void Claim(const std::vector<Offer>& offers);
-  static std::vector<v1::JobHost> Take(const std::vector<Offer>& offers);
+  std::vector<v1::JobHost> Take(const v1::JobRecord& job, const std::vector<Offer>& offers);
+  bool HasRoom(const Host& host) const;
+  // Returns false only if the job can neither start nor claim a GPU. It is quick on a full cluster.
+  bool MayGetAnything(const v1::JobRecord& job, HostFilter counts);
   // Returns whether it is still before `time`, and if so notes that the answer lasts until then.
   bool IsBefore(absl::Time time, absl::Time now);
   // The offers that come closest, among the hosts that `counts` accepts. Empty if those are too
@@ -84,8 +95,13 @@ class Placer {
   const Hosts& hosts_;
   const PortLeases& ports_;
   absl::flat_hash_set<std::pair<const Host*, std::string>> claimed_;
-  // Requests that neither fit nor claim anything, so that a long queue of them costs little.
-  absl::flat_hash_set<std::string> hopeless_;
+  // The hosts that have a GPU that is neither held nor claimed. They are looked for when first
+  // needed.
+  std::optional<std::vector<const Host*>> with_room_;
+  bool any_gpus_ = false;
+  // What the placed jobs take, until their leases show it.
+  absl::flat_hash_map<const Host*, size_t> unleased_jobs_;
+  PortLeases unleased_ports_;
   absl::Time valid_until_ = absl::InfiniteFuture();
 };
 

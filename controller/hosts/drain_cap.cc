@@ -1,4 +1,4 @@
-#include "controller/cluster/drain_cap.h"
+#include "controller/hosts/drain_cap.h"
 
 #include "absl/strings/strip.h"
 

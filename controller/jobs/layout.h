@@ -3,12 +3,12 @@
 
 #include <vector>
 
-#include "controller/cluster/host.h"
+#include "controller/hosts/host.h"
 #include "proto/records.pb.h"
 
 namespace muster {
 
-// Returns an attempt with its shares and master address. `placed` is by machine rank.
+// Returns an attempt with its assignments and master address. `placed` is by machine rank.
 v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> placed,
                          const Hosts& hosts);
 

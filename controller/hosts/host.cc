@@ -1,4 +1,4 @@
-#include "controller/cluster/host.h"
+#include "controller/hosts/host.h"
 
 #include <algorithm>
 
@@ -7,6 +7,7 @@
 
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/job/capabilities.h"
 
 namespace muster {
 namespace {
@@ -77,6 +78,12 @@ v1::HostStatus Host::ToStatus() const {
   status.set_device_trouble(info.device_trouble());
   *status.mutable_labels() = info.labels();
   if (const std::string held = HeldBackDrain(); !held.empty()) status.add_warnings(held);
+  *status.mutable_capabilities() = info.capabilities();
+  if (defects.contains(v1::Defect::HEALTH_CHECK_FAILED) && !HasCapability(info, kHealthRecheck)) {
+    status.add_warnings(
+        "has an agent that is too old to repeat the health check; upgrade it, or run 'ctl undrain' "
+        "once the host is mended");
+  }
   for (const std::string& warning : info.device_warnings()) status.add_warnings(Printable(warning));
   status.set_connected(connected);
   status.set_reason(WhyUnavailable());

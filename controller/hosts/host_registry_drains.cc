@@ -7,12 +7,13 @@
 #include "absl/strings/str_cat.h"
 
 #include "common/base/text.h"
+#include "controller/blame/signatures.h"
 #include "controller/blame/verdict.h"
-#include "controller/cluster/cluster.h"
+#include "controller/hosts/host_registry.h"
 
 namespace muster {
 
-void Cluster::Drain(const std::string& name, std::string reason) {
+void HostRegistry::Drain(const std::string& name, std::string reason) {
   const auto found = hosts_.find(name);
   if (found == hosts_.end()) return;
   Host& host = found->second;
@@ -20,70 +21,78 @@ void Cluster::Drain(const std::string& name, std::string reason) {
   while (host.drain_reason.empty() && !host.defects.empty()) {
     ClearDefect(host, host.defects.begin()->first);
   }
-  OnHostChanged(host);
+  OnChanged(host);
   ApplyDrainCap();
 }
 
-void Cluster::AddDefect(Host& host, v1::Defect defect) {
+void HostRegistry::AddDefect(Host& host, v1::Defect defect) {
   if (host.defects.empty()) {
     host.drain_held_back = true;
     held_back_drains_.push_back(host.name);
   }
   if (!host.defects.try_emplace(defect.kind(), defect).second) return;
-  OnHostChanged(host);
+  OnChanged(host);
   ApplyDrainCap();
 }
 
-void Cluster::ClearDefect(Host& host, v1::Defect::Kind kind) {
+void HostRegistry::ClearDefect(Host& host, v1::Defect::Kind kind) {
   if (host.defects.erase(kind) == 0) return;
   if (host.defects.empty()) {
     host.drain_held_back = false;
     std::erase(held_back_drains_, host.name);
   }
-  OnHostChanged(host);
+  OnChanged(host);
   ApplyDrainCap();
 }
 
 // A host that an admin has drained does not count, so draining one by hand makes room for the next.
-void Cluster::ApplyDrainCap() {
+void HostRegistry::ApplyDrainCap() {
   if (held_back_drains_.empty()) return;
   size_t drained = std::ranges::count_if(hosts_, [](const auto& entry) {
     const Host& host = entry.second;
     return !host.defects.empty() && !host.drain_held_back && host.drain_reason.empty();
   });
-  while (!held_back_drains_.empty() && drained < settings_.drain_cap.Of(hosts_.size())) {
+  while (!held_back_drains_.empty() && drained < drain_cap_.Of(hosts_.size())) {
     Host& host = hosts_.at(held_back_drains_.front());
     held_back_drains_.pop_front();
     host.drain_held_back = false;
     if (host.drain_reason.empty()) ++drained;
-    OnHostChanged(host);
+    OnChanged(host);
   }
 }
 
-void Cluster::NoteFailedHealthChecks(const Job& job) {
-  for (const v1::AssignmentRecord& assignment : job.attempt().assignments()) {
-    const v1::Fault& fault = assignment.report().fault();
-    const auto host = hosts_.find(assignment.host().name());
-    if (fault.kind() != v1::Fault::UNHEALTHY || host == hosts_.end()) continue;
-    const std::string said = JudgeFault(fault, host->first).cause.last_output();
-    v1::Defect defect;
-    defect.set_kind(v1::Defect::HEALTH_CHECK_FAILED);
-    defect.set_reason(absl::StrCat(Printable(fault.message()), said.empty() ? "" : ": ",
-                                   said.substr(said.rfind('\n') + 1)));
-    defect.mutable_recheck()->set_job_id(job.record().id());
-    *defect.mutable_recheck()->mutable_gpu_ids() = assignment.host().gpu_ids();
-    AddDefect(host->second, std::move(defect));
-  }
+void HostRegistry::OnGpuEvent(Host& host, const v1::GpuEvent& event) {
+  const Xid* xid = FindXid(event.xid());
+  if (xid == nullptr || !xid->needs_reset) return;
+  v1::Defect defect;
+  defect.set_kind(v1::Defect::GPU_NEEDS_RESET);
+  defect.set_reason(absl::StrCat("GPU ", Printable(event.gpu_id()), " reported Xid ", xid->code,
+                                 ": ", xid->meaning));
+  AddDefect(host, std::move(defect));
 }
 
-void Cluster::UpdateInfo(Host& host, v1::HostInfo info) {
+void HostRegistry::NoteHealthCheck(Host& host, const v1::AssignmentRecord& assignment,
+                                   uint64_t job_id) {
+  const v1::Fault& fault = assignment.report().fault();
+  if (fault.kind() != v1::Fault::UNHEALTHY) return;
+  const std::string said = JudgeFault(fault, host.name).cause.last_output();
+  v1::Defect defect;
+  defect.set_kind(v1::Defect::HEALTH_CHECK_FAILED);
+  defect.set_reason(absl::StrCat(Printable(fault.message()), said.empty() ? "" : ": ",
+                                 said.substr(said.rfind('\n') + 1)));
+  defect.mutable_recheck()->set_job_id(job_id);
+  *defect.mutable_recheck()->mutable_gpu_ids() = assignment.host().gpu_ids();
+  AddDefect(host, std::move(defect));
+}
+
+void HostRegistry::UpdateInfo(Host& host, v1::HostInfo info) {
   // With a broken driver the list is short or empty. Jobs wait for the host as it was.
   if (!info.device_trouble().empty() && info.devices_size() < host.info.devices_size()) {
     *info.mutable_devices() = host.info.devices();
   }
   if (host.info.SerializeAsString() == info.SerializeAsString()) return;
   const v1::HostInfo before = std::exchange(host.info, info);
-  OnHostChanged(host);
+  OnChanged(host);
   if (before.boot_id() != info.boot_id()) ClearDefect(host, v1::Defect::GPU_NEEDS_RESET);
 
   // A GPU that is dead when its host starts is simply not there, and the driver reports no error.

@@ -1,4 +1,4 @@
-#include "controller/cluster/fit.h"
+#include "controller/scheduler/fit.h"
 
 #include <algorithm>
 #include <map>
@@ -8,11 +8,13 @@
 #include "common/base/address.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/capabilities.h"
 #include "common/job/job_spec.h"
 
 namespace muster {
 namespace {
 
+// Checks everything but the capabilities of the host's agent.
 absl::Status CheckHost(const Host& host, const v1::JobSpec& spec, size_t machine_rank,
                        const std::string& user) {
   if (const std::string why = host.WhyNotFor(user); !why.empty()) {
@@ -50,6 +52,29 @@ absl::Status CheckHost(const Host& host, const v1::JobSpec& spec, size_t machine
   return Annotate(CheckDemand(demand), host.name);
 }
 
+// Collects the hosts that would suit a job if their agents were newer.
+struct OldAgents {
+  // Returns whether the host is one of them.
+  bool Add(const Host& host, const v1::JobSpec& spec, size_t machine_rank) {
+    const Demand demand = DemandOn(spec, machine_rank, host.info.devices_size());
+    for (const absl::string_view needed : CapabilitiesNeeded(spec, demand)) {
+      if (HasCapability(host.info, needed)) continue;
+      capability = needed;
+      names.push_back(host.name);
+      return true;
+    }
+    return false;
+  }
+
+  absl::Status Refusal() const {
+    return Refused("it needs agents with the capability ", capability, "; upgrade muster-agent on ",
+                   ListSome(names));
+  }
+
+  absl::string_view capability;
+  std::vector<std::string> names;
+};
+
 // Hosts of one kind can work together.
 std::string KindOf(const Host& host) {
   std::string kind;
@@ -60,14 +85,17 @@ std::string KindOf(const Host& host) {
 absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& user,
                                     const Hosts& hosts) {
   HostGroup group;
+  OldAgents old;
   for (const v1::HostRequest& request : spec.hosts()) {
     const auto host = hosts.find(request.name());
     if (host == hosts.end()) {
       return NoSuchHost(request.name(), hosts);
     }
     RETURN_IF_ERROR(CheckHost(host->second, spec, group.size(), user));
+    old.Add(host->second, spec, group.size());
     group.push_back(&host->second);
   }
+  if (!old.names.empty()) return old.Refusal();
   return group;
 }
 
@@ -80,13 +108,15 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
                             return !entry.second.info.devices().empty();
                           });
   absl::Status first_misfit;
+  OldAgents old;
   std::map<std::string, HostGroup> by_kind;
   for (const auto& [name, host] : hosts) {
     absl::Status fits = CheckHost(host, spec, 0, user);
     if (fits.ok() && needs_gpus && host.info.devices().empty()) {
       fits = Refused(name, " has no GPU (set gpus: 0 for a CPU job)");
     }
-    if (fits.ok()) by_kind[takes_none ? "" : KindOf(host)].push_back(&host);
+    if (fits.ok() && !old.Add(host, spec, 0))
+      by_kind[takes_none ? "" : KindOf(host)].push_back(&host);
     first_misfit.Update(fits);
   }
 
@@ -99,6 +129,7 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
   if (!groups.empty()) return groups;
   const std::string need = absl::StrCat("it needs ", Count(HostCount(spec), "host"));
   if (hosts.size() < HostCount(spec)) return Refused(need, ", and the cluster has ", hosts.size());
+  if (!old.names.empty()) return old.Refusal();
   if (by_kind.empty()) return first_misfit;
   if (by_kind.size() > 1) {
     return Refused(need, " with the same GPUs, and at most ", largest,
@@ -109,6 +140,10 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
 }
 
 }  // namespace
+
+bool MaySuit(const Host& host, const v1::JobSpec& spec, const std::string& user) {
+  return CheckHost(host, spec, 0, user).ok();
+}
 
 absl::Status NoSuchHost(const std::string& name, const Hosts& hosts) {
   std::vector<std::string> names;

@@ -1,4 +1,4 @@
-#include "controller/cluster/layout.h"
+#include "controller/jobs/layout.h"
 
 #include <algorithm>
 #include <string>

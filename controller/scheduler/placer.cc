@@ -1,4 +1,4 @@
-#include "controller/cluster/placer.h"
+#include "controller/scheduler/placer.h"
 
 #include <algorithm>
 #include <set>
@@ -13,20 +13,6 @@
 
 namespace muster {
 namespace {
-
-// Equal for jobs that ask for the same.
-std::string RequestKey(const v1::JobSpec& spec, const std::string& user) {
-  std::string key =
-      absl::StrCat(user, " ", spec.host_count(), " ", spec.ranks_per_host(), " ", spec.slots(), " ",
-                   spec.launcher(), " ", spec.master_addr(), " ", spec.has_gpus() ? "gpus " : "",
-                   spec.master_port(), " ", spec.gpus().SerializeAsString());
-  for (const v1::HostRequest& host : spec.hosts()) {
-    absl::StrAppend(&key, " ", host.SerializeAsString());
-  }
-  for (const auto& [label, value] : spec.labels()) absl::StrAppend(&key, "\n", label, "=", value);
-  absl::StrAppend(&key, "\n\n", absl::StrJoin(spec.exclude(), " "));
-  return key;
-}
 
 std::string DescribeUsers(const Host& host) {
   std::set<uint64_t> jobs;
@@ -89,33 +75,76 @@ absl::flat_hash_set<std::string> BlamedHosts(const v1::JobRecord& job) {
 
 }  // namespace
 
+std::string RequestKey(const v1::JobRecord& job) {
+  const v1::JobSpec& spec = job.spec();
+  std::string key = absl::StrCat(job.user(), " ", spec.host_count(), " ", spec.ranks_per_host(),
+                                 " ", spec.slots(), " ", spec.launcher(), " ", spec.master_addr(),
+                                 " ", spec.has_gpus() ? "gpus " : "", spec.master_port(), " ",
+                                 spec.gpus().SerializeAsString());
+  for (const v1::HostRequest& host : spec.hosts()) {
+    absl::StrAppend(&key, " ", host.SerializeAsString());
+  }
+  for (const auto& [label, value] : spec.labels()) absl::StrAppend(&key, "\n", label, "=", value);
+  absl::StrAppend(&key, "\n\n", absl::StrJoin(spec.exclude(), " "));
+  return key;
+}
+
 std::vector<v1::JobHost> Placer::Place(const v1::JobRecord& job, absl::Time now) {
   return job.attempts().empty() ? PlaceFirst(job, now) : PlaceAgain(job, now);
 }
 
 std::vector<v1::JobHost> Placer::PlaceFirst(const v1::JobRecord& job, absl::Time now) {
-  std::string key = RequestKey(job.spec(), job.user());
-  if (hopeless_.contains(key)) return {};
   // A job that came after the host had gone has no place to keep.
   const auto is_worth_waiting_for = [&](const Host& host) {
     const std::optional<absl::Time>& since = host.unavailable_since;
     return !since || (FromProto(job.submit_time()) < *since &&
                       IsBefore(*since + kClaimsOutlastAHostFor, now));
   };
+  if (!MayGetAnything(job, is_worth_waiting_for)) return {};
   const std::vector<Offer> offers =
       BestOffers(job, FindGroups(job.spec(), job.user(), hosts_).value_or(std::vector<HostGroup>()),
                  is_worth_waiting_for);
-  if (!offers.empty() && std::ranges::all_of(offers, &Offer::whole)) return Take(offers);
-  const size_t claimed_before = claimed_.size();
+  if (!offers.empty() && std::ranges::all_of(offers, &Offer::whole)) return Take(job, offers);
   Claim(offers);
-  if (claimed_.size() == claimed_before) hopeless_.insert(std::move(key));
   return {};
+}
+
+bool Placer::HasRoom(const Host& host) const {
+  return std::ranges::any_of(host.info.devices(), [&](const v1::Device& gpu) {
+    return host.HolderOf(gpu.id()) == nullptr && !claimed_.contains(std::pair(&host, gpu.id()));
+  });
+}
+
+bool Placer::MayGetAnything(const v1::JobRecord& job, HostFilter counts) {
+  if (!with_room_) {
+    with_room_.emplace();
+    for (const auto& [name, host] : hosts_) {
+      any_gpus_ = any_gpus_ || !host.info.devices().empty();
+      if (HasRoom(host)) with_room_->push_back(&host);
+    }
+  }
+  const v1::JobSpec& spec = job.spec();
+  if (spec.hosts().empty()) {
+    return DemandOn(spec, 0, any_gpus_ ? 1 : 0).gpus == 0 ||
+           std::ranges::any_of(*with_room_, [&](const Host* host) {
+             return counts(*host) && MaySuit(*host, spec, job.user());
+           });
+  }
+  bool needs_gpus = false;
+  for (int i = 0; i < spec.hosts_size(); ++i) {
+    const std::string& name = spec.hosts(i).name();
+    if (std::ranges::binary_search(*with_room_, name, {}, &Host::name)) return true;
+    if (needs_gpus) continue;
+    const auto host = hosts_.find(name);
+    needs_gpus = host == hosts_.end() || DemandOf(job, i, host->second).gpus > 0;
+  }
+  return !needs_gpus;
 }
 
 std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job, absl::Time now) {
   const std::vector<Offer> offers = OffersAgain(job);
   const bool backing_off = IsBefore(FromProto(job.restart_time()), now);
-  if (!backing_off && std::ranges::all_of(offers, &Offer::whole)) return Take(offers);
+  if (!backing_off && std::ranges::all_of(offers, &Offer::whole)) return Take(job, offers);
   const bool lacks_a_host = std::ranges::count(offers, nullptr, &Offer::host) > 0;
   const absl::Time failed = FromProto(job.attempts().rbegin()->end_time());
   if (!lacks_a_host || IsBefore(failed + kClaimsOutlastAHostFor, now)) Claim(offers);
@@ -125,12 +154,19 @@ std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job, absl::Time
 void Placer::Claim(const std::vector<Offer>& offers) {
   for (const Offer& offer : offers) {
     for (const std::string& id : offer.gpu_ids) claimed_.emplace(offer.host, id);
+    if (with_room_ && !offer.gpu_ids.empty() && !HasRoom(*offer.host))
+      std::erase(*with_room_, offer.host);
   }
 }
 
-std::vector<v1::JobHost> Placer::Take(const std::vector<Offer>& offers) {
+std::vector<v1::JobHost> Placer::Take(const v1::JobRecord& job, const std::vector<Offer>& offers) {
+  Claim(offers);
+  if (const uint32_t port = job.spec().master_port(); port != 0) {
+    unleased_ports_[{offers.front().host->info.address(), port}] = job.id();
+  }
   std::vector<v1::JobHost> placed;
   for (const Offer& offer : offers) {
+    ++unleased_jobs_[offer.host];
     v1::JobHost& host = placed.emplace_back();
     host.set_name(offer.host->name);
     host.mutable_gpu_ids()->Assign(offer.gpu_ids.begin(), offer.gpu_ids.end());
@@ -143,17 +179,15 @@ bool Placer::IsBefore(absl::Time time, absl::Time now) {
   return now < time;
 }
 
-void Placer::Reset() {
-  claimed_.clear();
-  hopeless_.clear();
-  valid_until_ = absl::InfiniteFuture();
+void Placer::OnLeased() {
+  unleased_jobs_.clear();
+  unleased_ports_.clear();
 }
 
 std::string Placer::Explain(const v1::JobRecord& job, absl::Time now, Explanations& known) const {
-  const Placer unclaimed(hosts_, ports_);
-  if (!job.attempts().empty()) return unclaimed.ExplainRestart(job, now);
-  const auto [answer, added] = known.try_emplace(RequestKey(job.spec(), job.user()));
-  if (added) answer->second = unclaimed.ExplainFirstStart(job);
+  if (!job.attempts().empty()) return ExplainRestart(job, now);
+  const auto [answer, added] = known.try_emplace(RequestKey(job));
+  if (added) answer->second = ExplainFirstStart(job);
   return answer->second;
 }
 
@@ -224,8 +258,7 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
     spares.push_back(OfferOf(*host, DemandOf(job, 0, *host), 0));
   }
   std::ranges::stable_sort(spares, {}, [&](const Offer& offer) {
-    return std::tuple(offer.missing_gpus, is_suspect(offer.host), offer.spare_gpus,
-                      offer.host->leases.size());
+    return std::tuple(offer.missing_gpus, is_suspect(offer.host), offer.spare_gpus, offer.jobs);
   });
   // Empty places are filled first. A suspect is then replaced only by a host that is free now.
   auto spare = spares.begin();
@@ -248,7 +281,9 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
 
 Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t port,
                               const std::vector<std::string>& preferred_gpus) const {
-  Offer offer{.host = &host};
+  Offer offer{.host = &host, .jobs = host.leases.size()};
+  if (const auto more = unleased_jobs_.find(&host); more != unleased_jobs_.end())
+    offer.jobs += more->second;
   const size_t wanted = demand.gpus;
   const auto consider = [&](const std::string& id) {
     if (host.HolderOf(id) != nullptr || claimed_.contains(std::pair(&host, id))) return;
@@ -268,8 +303,10 @@ Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t p
     if (!host.busy_gpus.contains(id)) consider(id);
   }
   offer.missing_gpus = wanted - offer.gpu_ids.size();
-  if (const auto lease = ports_.find({host.info.address(), port}); lease != ports_.end()) {
-    offer.port_holder = lease->second;
+  if (port == 0) return offer;
+  for (const PortLeases* ports : {&ports_, &unleased_ports_}) {
+    const auto lease = ports->find({host.info.address(), port});
+    if (lease != ports->end()) offer.port_holder = lease->second;
   }
   return offer;
 }
@@ -290,7 +327,7 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job, const Ho
   std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
     const Host& host = *offer.host;
     return std::tuple(!offer.whole(), host.unavailable_since.has_value(), offer.missing_gpus,
-                      host.drain_held_back, offer.spare_gpus, host.leases.size());
+                      host.drain_held_back, offer.spare_gpus, offer.jobs);
   });
   offers.resize(HostCount(spec));
   // Only machine rank 0 binds the port.

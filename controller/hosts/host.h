@@ -82,6 +82,11 @@ struct Host {
   const Lease* HolderOf(const std::string& gpu_id) const;
 };
 
+// Returns whether all of the assignment's processes are known to be gone.
+inline bool IsFinished(const v1::AssignmentRecord& assignment) {
+  return assignment.report().phase() == v1::AttemptReport::FINISHED;
+}
+
 // In order of name.
 using Hosts = std::map<std::string, Host>;
 

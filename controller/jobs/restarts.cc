@@ -1,4 +1,4 @@
-#include "controller/cluster/restarts.h"
+#include "controller/jobs/restarts.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/exit_codes.h"
-#include "controller/cluster/job_status.h"
+#include "controller/jobs/job_status.h"
 
 namespace muster {
 namespace {
@@ -21,7 +21,7 @@ constexpr absl::Duration kLeastSpanOfRepeats = absl::Minutes(1);
 constexpr absl::Duration kFirstBackoff = absl::Seconds(5);
 constexpr absl::Duration kLongestBackoff = absl::Minutes(5);
 
-// A hang's silence is no running.
+// Returns how long the ranks ran, without the silence that ended in a hang's verdict.
 absl::Duration UsefulTime(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
   const absl::Duration ran = RunningTime(attempt, FromProto(attempt.end_time()));
   return attempt.cause_is_final() && attempt.exit_code() == kTimeoutExitCode
@@ -29,7 +29,7 @@ absl::Duration UsefulTime(const v1::JobRecord& job, const v1::AttemptRecord& att
              : ran;
 }
 
-// No rank has started, and another host may do.
+// A failed health check uses up no restart: no rank has started, and another host may do.
 bool IsExemptFromLimit(const v1::JobRecord& job, const v1::AttemptRecord& attempt) {
   return attempt.cause().kind() == v1::Cause::UNHEALTHY && job.spec().hosts().empty();
 }

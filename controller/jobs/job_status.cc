@@ -1,4 +1,4 @@
-#include "controller/cluster/job_status.h"
+#include "controller/jobs/job_status.h"
 
 #include <string>
 #include <vector>
@@ -8,9 +8,10 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/job/phase.h"
 #include "common/os/signals.h"
-#include "controller/cluster/job.h"
-#include "controller/cluster/layout.h"
+#include "controller/hosts/host.h"
+#include "controller/jobs/layout.h"
 
 namespace muster {
 namespace {
@@ -85,7 +86,7 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
 std::string WaitingToPrepare(const v1::AttemptRecord& attempt) {
   std::vector<std::string> hosts;
   for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
-    if (assignment.report().phase() < v1::AttemptReport::PREPARED)
+    if (!HasReached(assignment.report(), v1::AttemptReport::PREPARED))
       hosts.push_back(assignment.host().name());
   }
   return hosts.empty() ? "the ranks to start" : ListSome(hosts) + " to get ready";

@@ -1,0 +1,331 @@
+// What an attempt does as its hosts report. What it does as time passes is in attempt_deadlines.cc.
+
+#include "controller/jobs/attempt.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+#include "common/base/times.h"
+#include "common/job/job_spec.h"
+#include "common/job/phase.h"
+#include "controller/hosts/host.h"
+#include "controller/jobs/layout.h"
+
+namespace muster {
+namespace {
+
+using Report = v1::AttemptReport;
+
+constexpr absl::Duration kWaitForCause = absl::Seconds(2);
+constexpr absl::Duration kWaitForOutput = absl::Minutes(1);
+constexpr int kMostGpuEvents = 16;
+constexpr int kMostWarnings = 16;
+
+// A report may only speak of its own host's ranks, and never goes back.
+bool IsNews(const Report& report, const v1::AssignmentRecord& assignment) {
+  const v1::JobHost& host = assignment.host();
+  if (std::cmp_greater(report.ranks_size(), host.rank_count())) return false;
+  for (int i = 0; i < report.ranks_size(); ++i) {
+    if (report.ranks(i).rank() != host.first_rank() + i) return false;
+  }
+  const auto exits = [](const Report& of) {
+    return std::ranges::count_if(of.ranks(), &v1::RankReport::has_exit);
+  };
+  const Report& known = assignment.report();
+  // After a restart, an agent whose keeper has died knows less than it once told.
+  return !assignment.abandoned() && !known.output_delivered() &&
+         HasReached(report, known.phase()) &&
+         (report.phase() != known.phase() || report.has_fault() || exits(report) >= exits(known));
+}
+
+// Returns whether this is a host's answer to a stop for an attempt that it does not have.
+bool IsAbsent(const Report& report) {
+  return report.phase() == Report::FINISHED && report.ranks().empty() && !report.has_fault() &&
+         !report.has_output_sizes();
+}
+
+bool RanToTheEnd(const v1::AssignmentRecord& assignment) {
+  const auto& ranks = assignment.report().ranks();
+  return std::cmp_equal(ranks.size(), assignment.host().rank_count()) &&
+         std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
+           return rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE;
+         });
+}
+
+// Keeps what the ranks' ends were, where the new report no longer says.
+void Update(const Report& report, v1::AssignmentRecord& assignment) {
+  Report known = std::exchange(*assignment.mutable_report(), report);
+  if (report.ranks().empty())
+    assignment.mutable_report()->mutable_ranks()->Swap(known.mutable_ranks());
+}
+
+// Keeps the record small. The logs hold all the output, and the cause holds what matters of it.
+void DropEvidence(v1::AttemptRecord& attempt) {
+  for (v1::AssignmentRecord& assignment : *attempt.mutable_assignments()) {
+    for (v1::RankReport& rank : *assignment.mutable_report()->mutable_ranks()) {
+      rank.clear_before_stop();
+      if (!rank.has_exit()) continue;
+      rank.mutable_exit()->clear_last_output();
+      rank.mutable_exit()->clear_recorded_error();
+    }
+  }
+}
+
+}  // namespace
+
+void Attempt::Tally::Add(const v1::AssignmentRecord& assignment, int sign) {
+  if (HasReached(assignment.report(), Report::PREPARED)) prepared += sign;
+  if (HasReached(assignment.report(), Report::RUNNING)) started += sign;
+  if (assignment.abandoned() || IsFinished(assignment)) gone += sign;
+  if (assignment.abandoned() ||
+      (IsFinished(assignment) && assignment.report().output_delivered())) {
+    settled += sign;
+  }
+}
+
+Attempt::Attempt(const v1::JobRecord& job, v1::AttemptRecord& record, Limits limits,
+                 std::vector<HostOrder>& orders)
+    : job_(job), record_(record), limits_(limits), orders_(orders), state_(job.state()) {
+  // Format 1 of the database did not store `cause_is_final`.
+  if (record_.has_cause() && !record_.cause().has_rank()) {
+    record_.set_cause_is_final(true);
+  }
+  absl::Time last_activity = FromProto(record_.start_time());
+  for (const v1::AssignmentRecord& assignment : record_.assignments()) {
+    tally_.Add(assignment, 1);
+    for (const v1::RankReport& rank : assignment.report().ranks()) {
+      last_activity = std::max(last_activity, FromProto(rank.exit().time()));
+      // Any wait for a cause to show is long over.
+      if (HasFailed(rank)) NoteFailure(rank, absl::UnixEpoch());
+    }
+  }
+  if (record_.has_stop_time()) wait_for_cause_until_ = absl::InfiniteFuture();
+  if (record_.has_start_time()) WatchForHang(last_activity);
+}
+
+void Attempt::OnPort(const v1::PortReport& port, absl::Time now) {
+  if (ended() || record_.master_port() != 0) return;
+  if (port.port() == 0) {
+    v1::Fault fault;
+    fault.set_message(port.error());
+    StopFor(JudgeFault(fault, record_.assignments(0).host().name()), now);
+  } else {
+    record_.set_master_port(port.port());
+    changed_ = true;
+    RemindAll();
+  }
+  Advance(now);
+}
+
+void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
+  if (ended() || !IsNews(report, record_.assignments(machine_rank))) return;
+  if (record_.has_start_time() && IsAbsent(report)) {
+    OnMissing(machine_rank, now);
+    return;
+  }
+  v1::AssignmentRecord& assignment = *record_.mutable_assignments(machine_rank);
+  const auto& known = assignment.report().ranks();
+  bool found_culprit = false;
+  for (int i = 0; i < report.ranks_size(); ++i) {
+    if (!report.ranks(i).has_exit() || (i < known.size() && known[i].has_exit())) continue;
+    if (hang_watch_) hang_watch_->OnActivity(now);
+    if (HasFailed(report.ranks(i))) found_culprit |= NoteFailure(report.ranks(i), now);
+  }
+  const bool newly_prepared =
+      report.phase() == Report::PREPARED && !HasReached(assignment.report(), Report::PREPARED);
+  tally_.Add(assignment, -1);
+  Update(report, assignment);
+  tally_.Add(assignment, 1);
+
+  const bool cut_short = IsFinished(assignment) && !RanToTheEnd(assignment) && !has_symptom_;
+  if (report.has_fault()) StopFor(JudgeFault(report.fault(), assignment.host().name()), now);
+  if (found_culprit && record_.has_stop_time()) Judge();
+  if ((found_culprit || cut_short) && !record_.has_stop_time()) {
+    Stop(FromProto(job_.spec().failure_grace()), now);
+  }
+  if (newly_prepared) Remind(machine_rank);
+  if (!report.survivors().empty()) Abandon(machine_rank);
+  Advance(now);
+}
+
+void Attempt::OnGpuEvent(int machine_rank, const v1::GpuEvent& event) {
+  if (ended()) return;
+  auto& events = *record_.mutable_assignments(machine_rank)->mutable_gpu_events();
+  if (events.size() == kMostGpuEvents) events.erase(events.begin());
+  *events.Add() = event;
+  changed_ = true;
+}
+
+void Attempt::OnMissing(int machine_rank, absl::Time now) {
+  const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
+  if (!assignment.has_report() && !record_.has_start_time() && !job_.restored()) return;
+  GiveUpOn(machine_rank, v1::Cause::HOST_FAULT,
+           absl::StrCat(assignment.host().name(), " came back with no trace of the job; ",
+                        job_.restored() ? "it may have ended after the controller's backup was made"
+                                        : "it restarted, or its agent's state folder was lost"),
+           now);
+}
+
+void Attempt::OnHostLost(int machine_rank, absl::Time now) {
+  GiveUpOn(
+      machine_rank, v1::Cause::HOST_LOST,
+      absl::StrCat("host ", record_.assignments(machine_rank).host().name(), " stopped answering"),
+      now);
+}
+
+void Attempt::Remind(int machine_rank) {
+  const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
+  if (ended() || IsFinished(assignment)) return;
+  if (record_.master_port() == 0) {
+    if (machine_rank == 0 && !record_.has_stop_time()) {
+      NewOrder(0).mutable_find_port()->set_port(job_.spec().master_port());
+    }
+  } else if (record_.has_stop_time()) {
+    *NewOrder(machine_rank).mutable_stop()->mutable_grace() = record_.grace();
+  } else if (!record_.has_start_time()) {
+    if (!assignment.has_report()) {
+      *NewOrder(machine_rank).mutable_prepare() = AssignmentFor(job_, machine_rank);
+    }
+  } else if (assignment.report().phase() == Report::PREPARED) {
+    NewOrder(machine_rank).mutable_start();
+  }
+}
+
+void Attempt::Signal(int signal) {
+  for (int i = 0; i < record_.assignments_size(); ++i) {
+    NewOrder(i).mutable_signal()->set_signal(signal);
+  }
+}
+
+void Attempt::Warn(int machine_rank, const std::string& warning) {
+  const auto& given = record_.warnings();
+  if (ended() || given.size() >= kMostWarnings || std::ranges::count(given, warning) > 0) return;
+  record_.add_warnings(warning);
+  NewOrder(machine_rank).set_note("warning: " + warning);
+  changed_ = true;
+}
+
+void Attempt::Cancel(const Verdict& verdict, bool skip_grace, absl::Time now) {
+  // With every rank gone there is nothing to stop, only output to wait for.
+  if (ended() || all_gone()) return;
+  StopFor(verdict, now);
+  if (skip_grace) Stop(absl::ZeroDuration(), now);
+  Advance(now);
+}
+
+v1::Order& Attempt::NewOrder(int machine_rank) {
+  return AddOrder(record_.assignments(machine_rank).host().name(), record_.id(), orders_);
+}
+
+void Attempt::RemindAll() {
+  for (int i = 0; i < record_.assignments_size(); ++i) Remind(i);
+}
+
+void Attempt::Abandon(int machine_rank) {
+  v1::AssignmentRecord& assignment = *record_.mutable_assignments(machine_rank);
+  if (assignment.abandoned() || assignment.report().output_delivered()) return;
+  tally_.Add(assignment, -1);
+  assignment.set_abandoned(true);
+  tally_.Add(assignment, 1);
+}
+
+void Attempt::GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why,
+                       absl::Time now) {
+  if (ended()) return;
+  if (const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
+      !IsFinished(assignment)) {
+    StopFor(PlainVerdict(kind, why, assignment.host().name()), now);
+  }
+  Abandon(machine_rank);
+  Advance(now);
+}
+
+bool Attempt::NoteFailure(const v1::RankReport& rank, absl::Time now) {
+  if (has_culprit_) return false;
+  has_culprit_ = Diagnose(rank, job_.spec().workdir()).role == Role::kCause;
+  has_symptom_ = !has_culprit_;
+  // A rank's sockets can close before it prints its traceback, and a stop would cut that off.
+  if (!record_.has_stop_time()) {
+    wait_for_cause_until_ = std::min(wait_for_cause_until_, now + kWaitForCause);
+  }
+  return has_culprit_;
+}
+
+void Attempt::StopFor(const Verdict& verdict, absl::Time now) {
+  const v1::Cause::Kind kind = verdict.cause.kind();
+  const bool orderly = kind == v1::Cause::CANCELLED || kind == v1::Cause::TIMED_OUT;
+  // A host's fault explains complaints about a peer. What Muster itself decided explains nothing.
+  const bool explains = !record_.cause_is_final() && !has_culprit_ && !(orderly && has_symptom_);
+  if (explains) {
+    SetCause(verdict);
+    record_.set_cause_is_final(true);
+  }
+  if (record_.has_stop_time()) return;
+  const v1::JobSpec& spec = job_.spec();
+  Stop(FromProto(explains && orderly ? spec.stop_grace() : spec.failure_grace()), now);
+}
+
+void Attempt::Stop(absl::Duration grace, absl::Time now) {
+  wait_for_cause_until_ = absl::InfiniteFuture();
+  if (record_.has_stop_time() && grace >= FromProto(record_.grace())) return;
+  *record_.mutable_stop_time() = ToProto(now);
+  *record_.mutable_grace() = ToProto(grace);
+  SetState(v1::JobStatus::STOPPING);
+  RemindAll();
+  Judge();
+}
+
+void Attempt::SetCause(const Verdict& verdict) {
+  *record_.mutable_cause() = verdict.cause;
+  record_.set_exit_code(verdict.exit_code);
+  record_.set_fingerprint(verdict.fingerprint);
+}
+
+void Attempt::Judge() {
+  if (record_.cause_is_final()) return;
+  const Verdict verdict = JudgeRanks(job_);
+  if (verdict.cause.kind() != v1::Cause::NONE) SetCause(verdict);
+}
+
+void Attempt::Advance(absl::Time now) {
+  const Tally& tally = tally_;
+  const int assignments = record_.assignments_size();
+  const bool stopping = record_.has_stop_time();
+  // Without a port, no host was asked to prepare.
+  if (tally.settled == assignments || (stopping && record_.master_port() == 0)) {
+    End(now);
+    return;
+  }
+  if (all_gone()) {
+    wait_for_output_until_ = std::min(wait_for_output_until_, now + kWaitForOutput);
+  }
+  if (stopping) return;
+  if (!record_.has_start_time() && tally.prepared == assignments) {
+    *record_.mutable_start_time() = ToProto(now);
+    changed_ = true;
+    RemindAll();
+    WatchForHang(now);
+  }
+  if (state_ == v1::JobStatus::PREPARING && tally.started == assignments) {
+    SetState(v1::JobStatus::RUNNING);
+  }
+}
+
+void Attempt::End(absl::Time now) {
+  Judge();
+  if (!record_.has_cause() && !std::ranges::all_of(record_.assignments(), RanToTheEnd)) {
+    SetCause(PlainVerdict(v1::Cause::HOST_FAULT,
+                          "its ranks were stopped, and the reason was lost in a restart"));
+  }
+  *record_.mutable_end_time() = ToProto(now);
+  record_.clear_silent_since();
+  DropEvidence(record_);
+}
+
+void Attempt::SetState(v1::JobStatus::State state) {
+  state_ = state;
+  changed_ = true;
+}
+
+}  // namespace muster

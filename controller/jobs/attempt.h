@@ -1,0 +1,123 @@
+// One run of a job on its hosts. It takes events and the time, and gives orders to those hosts.
+//
+//   PREPARING ───────────────────────────────▶ RUNNING ──▶ ended
+//   find a port, prepare all, start all           │          ▲
+//       └───────────────▶ STOPPING ◀──────────────┘          │
+//                            └───────────────────────────────┘
+//
+// It ends once each host has reported its processes gone and its output delivered, or has been
+// given up on. What happens then is for the Job to decide.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+
+#include "controller/blame/verdict.h"
+#include "controller/hosts/orders.h"
+#include "controller/jobs/hang_watch.h"
+
+namespace muster {
+
+class Attempt {
+ public:
+  struct Limits {
+    // How long all ranks may be silent before the status warns of it.
+    absl::Duration hang_warning;
+    // When the job's `timeout` passes.
+    absl::Time timeout;
+  };
+
+  // `record` is the last of the job's attempts, whether new or stored. It, `job` and `orders` must
+  // outlive this object.
+  Attempt(const v1::JobRecord& job, v1::AttemptRecord& record, Limits limits,
+          std::vector<HostOrder>& orders);
+
+  // Each event may be repeated, or come too late to matter.
+  void OnPort(const v1::PortReport& port, absl::Time now);
+  void OnReport(int machine_rank, const v1::AttemptReport& report, absl::Time now);
+  void OnInspection(int machine_rank, const v1::Inspection& inspection, absl::Time now);
+  void OnGpuEvent(int machine_rank, const v1::GpuEvent& event);
+  // The host has connected, and has no trace of the attempt.
+  void OnMissing(int machine_rank, absl::Time now);
+  void OnHostLost(int machine_rank, absl::Time now);
+  void OnTime(absl::Time now);
+
+  // Sends the host whichever order it has yet to act on.
+  void Remind(int machine_rank);
+  void Signal(int signal);
+  // Puts a warning in the status and in that host's log, unless it has been given before.
+  void Warn(int machine_rank, const std::string& warning);
+  void Cancel(const Verdict& verdict, bool skip_grace, absl::Time now);
+
+  // Returns when OnTime next has something to do.
+  absl::Time NextDeadline() const;
+  // Returns whether the record has changed in a way worth storing since the last call.
+  bool TakeChanged() { return std::exchange(changed_, false); }
+
+  const std::string& id() const { return record_.id(); }
+  // PREPARING, RUNNING or STOPPING.
+  v1::JobStatus::State state() const { return state_; }
+  bool ended() const { return record_.has_end_time(); }
+
+ private:
+  // Counts the hosts that have got so far.
+  struct Tally {
+    int prepared = 0;
+    int started = 0;
+    // These two include the hosts that have been given up on.
+    int gone = 0;
+    int settled = 0;
+
+    void Add(const v1::AssignmentRecord& assignment, int sign);
+  };
+
+  v1::Order& NewOrder(int machine_rank);
+  void RemindAll();
+  void Abandon(int machine_rank);
+  // Blames the host if it has ranks left, and stops waiting for it.
+  void GiveUpOn(int machine_rank, v1::Cause::Kind kind, const std::string& why, absl::Time now);
+
+  // Returns whether this is the first failure that is more than a complaint about a peer.
+  bool NoteFailure(const v1::RankReport& rank, absl::Time now);
+  // Stops the attempt for a reason other than a rank's end.
+  void StopFor(const Verdict& verdict, absl::Time now);
+  void Stop(absl::Duration grace, absl::Time now);
+  void SetCause(const Verdict& verdict);
+  void Judge();
+
+  void WatchForHang(absl::Time last_activity);
+  void AskAboutSilence(absl::Time now);
+  void TimeOutPreparing(absl::Time now);
+
+  void Advance(absl::Time now);
+  void End(absl::Time now);
+  void SetState(v1::JobStatus::State state);
+
+  bool all_gone() const { return tally_.gone == record_.assignments_size(); }
+  absl::Time PrepareDeadline() const;
+  absl::Time RunDeadline() const;
+  absl::Time HangDeadline() const;
+  absl::Time GiveUpDeadline() const;
+
+  const v1::JobRecord& job_;
+  v1::AttemptRecord& record_;
+  const Limits limits_;
+  std::vector<HostOrder>& orders_;
+  v1::JobStatus::State state_;
+  bool changed_ = false;
+
+  // The rest is not stored. The constructor works it out again from the record.
+  Tally tally_;
+  bool has_symptom_ = false;
+  bool has_culprit_ = false;
+  absl::Time wait_for_cause_until_ = absl::InfiniteFuture();
+  absl::Time wait_for_output_until_ = absl::InfiniteFuture();
+  std::optional<HangWatch> hang_watch_;
+};
+
+Verdict TimeoutVerdict(const v1::JobSpec& spec);
+
+}  // namespace muster

@@ -70,3 +70,39 @@ function(muster_program name)
   endif()
   muster_configure(${name} ${ARGN})
 endfunction()
+
+# muster_embed(PATTERN...) makes a header for each text file that matches, such as a script. After
+# muster_embed(job/*.sh) in common/CMakeLists.txt, #include "common/job/activate_venv.sh.h" gives
+# muster::kActivateVenvSh, a char array. It holds the file's text without the comment lines and blank
+# lines at its top, so the first line of code is line 1.
+#
+# The headers are written when CMake configures, which it does again when one of the files changes.
+# So they exist before any target is built, and no target has to depend on them.
+function(muster_embed)
+  file(GLOB paths CONFIGURE_DEPENDS ${ARGN})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  foreach(path IN LISTS paths)
+    cmake_path(GET path FILENAME name)
+    string(REGEX MATCHALL "[A-Za-z0-9]+" words ${name})
+    set(constant k)
+    foreach(word IN LISTS words)
+      string(SUBSTRING ${word} 0 1 initial)
+      string(SUBSTRING ${word} 1 -1 rest)
+      string(TOUPPER ${initial} initial)
+      string(APPEND constant ${initial}${rest})
+    endforeach()
+
+    file(READ ${path} text)
+    if(text MATCHES "^(#[^\n]*\n|\n)+")
+      string(LENGTH "${CMAKE_MATCH_0}" heading)
+      string(SUBSTRING "${text}" ${heading} -1 text)
+    endif()
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${path}.h @ONLY CONTENT [[
+#pragma once
+namespace muster {
+inline constexpr char @constant@[] = R"embedded(@text@)embedded";
+}
+]])
+  endforeach()
+endfunction()

@@ -2,6 +2,7 @@ muster_library(base FOLDER base USES proto deps::deflate)
 set_source_files_properties(base/version.cc PROPERTIES
   COMPILE_DEFINITIONS MUSTER_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 muster_library(os FOLDER os USES base)
+muster_embed(job/*.sh job/*.py)
 muster_library(job FOLDER job USES os)
 muster_library(input FOLDER input USES os deps::yaml)
 muster_library(trust FOLDER trust USES input deps::crypto)

@@ -1,3 +1,4 @@
+muster_embed(*/*.sh */*.py)
 muster_library(hosts FOLDER hosts USES input job)
 muster_library(launchers FOLDER launchers USES hosts)
 muster_library(job_file FOLDER job_file USES launchers)

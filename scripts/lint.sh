@@ -33,6 +33,7 @@ deno lint --quiet common/web/assets
 step "ruff and mypy"
 ruff check
 ruff format --check
+files 'common/*.py' 'ctl/*.py' | xargs mypy
 # A folder at a time, since each example has its own train.py.
 for example in examples/*/; do
   files "$example*.py" | xargs --no-run-if-empty mypy

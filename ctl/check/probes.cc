@@ -7,102 +7,22 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
-#include "common/os/environment.h"
+#include "common/job/script.h"
+#include "ctl/check/all_reduce.py.h"
+#include "ctl/check/choose_python.sh.h"
+#include "ctl/check/probe_all_reduce.sh.h"
+#include "ctl/check/probe_host.sh.h"
+#include "ctl/check/probe_job.sh.h"
+#include "ctl/check/probe_limits.sh.h"
+#include "ctl/check/versions.py.h"
 #include "ctl/client/jobs.h"
 
 namespace muster {
 namespace {
 
-constexpr char kLimits[] = R"sh(
-echo "fact memlock $(ulimit -l)"
-echo "fact files $(ulimit -n)"
-)sh";
-
-// Nothing listens on the port, so a refusal shows that packets get there and back.
-constexpr char kHost[] = R"sh(
-echo "fact shm $(df -Pk /dev/shm | awk 'NR == 2 { print $2 }')"
-echo "fact disk $(df -Pk "${TMPDIR:-/tmp}" | awk 'NR == 2 { print $4 }')"
-if [ -d /run/systemd/seats ] && ((UID >= 1000)) && [ ! -e "/var/lib/systemd/linger/$USER" ]; then
-  answer=$(busctl get-property org.freedesktop.login1 /org/freedesktop/login1 \
-    org.freedesktop.login1.Manager RemoveIPC 2>/dev/null)
-  [ "$answer" != "b true" ] || echo "fact remove_ipc yes"
-fi
-echo "fact unreached" $(
-  for peer in $PEERS; do
-    { said=$(LC_ALL=C timeout 3 bash -c 'exec 3<>"/dev/tcp/$0/$MASTER_PORT"' "$peer" 2>&1) ||
-      [[ $said == *refused* ]] || echo "$peer"; } &
-  done
-  wait
-)
-)sh";
-
-constexpr char kFindPython[] = R"sh(
-python=${MUSTER_PYTHON:-$(type -P "$JOB_PYTHON" || type -P python || type -P python3)}
-)sh";
-
-// Without importing the frameworks, which takes many seconds.
-constexpr char kVersions[] = R"sh(
-echo "fact disk $(df -Pk . | awk 'NR == 2 { print $4 }')"
-[ -z "$python" ] || "$python" -c '
-import platform
-from importlib import metadata
-print("fact python", platform.python_version())
-found = []
-for name in "torch accelerate deepspeed transformers ms-swift paddlepaddle paddlepaddle-gpu".split():
-    try:
-        found.append(name + " " + metadata.version(name))
-    except metadata.PackageNotFoundError:
-        pass
-print("fact frameworks", ", ".join(found))'
-)sh";
-
-// The bandwidth is NCCL's "bus bandwidth", which can be compared with a link's speed.
-constexpr char kAllReduce[] = R"sh(
-exec "$python" -c '
-import os, time
-rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-if "PADDLE_TRAINER_ID" in os.environ:
-    import paddle as framework
-    from paddle import distributed
-    distributed.init_parallel_env()
-    on_gpu = framework.get_device() != "cpu"
-    backend = "paddle"
-    ones = lambda count: framework.ones([count])
-else:
-    import torch
-    from torch import distributed
-    if os.environ.get("ASCEND_RT_VISIBLE_DEVICES"):
-        import torch_npu
-    kind = "npu" if hasattr(torch, "npu") else "cuda"
-    count = getattr(torch, kind).device_count()
-    on_gpu = count >= int(os.environ["LOCAL_WORLD_SIZE"])
-    device = kind + ":" + os.environ["LOCAL_RANK"] if on_gpu else "cpu"
-    if on_gpu:
-        getattr(torch, kind).set_device(device)
-    backend = {"cuda": "nccl", "npu": "hccl"}[kind] if on_gpu else "gloo"
-    distributed.init_process_group(backend)
-    ones = lambda count: torch.ones(count, device=device)
-count = 1 << (26 if on_gpu else 21)
-times = []
-for _ in range(4):
-    values = ones(count)
-    start = time.perf_counter()
-    distributed.all_reduce(values)
-    total = float(values[-1])
-    times.append(time.perf_counter() - start)
-    assert total == size, f"the sum is {total}, not {size}"
-if rank == 0:
-    rate = 4 * count / min(times) * 2 * (size - 1) / size / 1e9
-    shared = f"{size} ranks agree over {backend}, at {rate:.2f} GB/s"
-    print("fact all_reduce", shared if size > 1 else f"{backend} starts; one rank has no peer")
-if backend != "paddle":
-    distributed.destroy_process_group()'
-)sh";
-
 v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
   const std::string program =
       spec.command().has_argv() ? spec.command().argv().words(0) : spec.launch().program();
-  AddVariable(*spec.mutable_env(), "JOB_PYTHON", IsPython(program) ? program : "python");
   spec.set_name("check");
   spec.set_unlisted(true);
   spec.clear_restarts();
@@ -110,7 +30,8 @@ v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
   spec.clear_hang_timeout();
   spec.mutable_launch()->set_program(program);
   spec.mutable_launch()->set_typed("ctl check");
-  spec.mutable_command()->set_shell(script);
+  spec.mutable_command()->set_shell(Assign("__job_python", IsPython(program) ? program : "python") +
+                                    script);
   *spec.mutable_stop_grace() = ToProto(absl::Seconds(1));
   *spec.mutable_timeout() = ToProto(FromProto(spec.prepare_timeout()) + absl::Minutes(3));
   return spec;
@@ -156,8 +77,8 @@ v1::JobSpec HostProbe(const std::string& host, const std::vector<std::string>& p
   spec.mutable_gpus()->set_count(0);
   spec.set_launcher("host");
   spec.set_workdir("/");
-  AddVariable(*spec.mutable_env(), "PEERS", absl::StrJoin(peers, " "));
-  return AsProbe(spec, absl::StrCat(kLimits, kHost));
+  return AsProbe(spec, absl::StrCat(Assign("__peers", absl::StrJoin(peers, " ")), kProbeLimitsSh,
+                                    kProbeHostSh));
 }
 
 v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus) {
@@ -171,12 +92,14 @@ v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus) {
     *spec.mutable_gpus()->mutable_ids()->mutable_ids() = assignment.host().gpu_ids();
   }
   spec.set_launcher("host");
-  return AsProbe(spec, absl::StrCat(kLimits, kFindPython, kVersions));
+  return AsProbe(spec, absl::StrCat(Assign("__code", kVersionsPy), kProbeLimitsSh, kChoosePythonSh,
+                                    kProbeJobSh));
 }
 
 v1::JobSpec AllReduceProbe(v1::JobSpec spec) {
   if (spec.launcher() != "paddle") spec.set_launcher("torch");
-  return AsProbe(spec, absl::StrCat(kFindPython, kAllReduce));
+  return AsProbe(spec,
+                 absl::StrCat(Assign("__code", kAllReducePy), kChoosePythonSh, kProbeAllReduceSh));
 }
 
 absl::StatusOr<std::vector<ProbeResult>> RunProbes(Client& client,

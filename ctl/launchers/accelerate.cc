@@ -1,10 +1,12 @@
 // accelerate launch. It turns its config and flags into dozens of variables, differently in each
 // release. So Muster runs the real one once a host, on a script that only records them.
 #include "absl/strings/str_join.h"
-#include "absl/strings/substitute.h"
 
 #include "common/base/status.h"
 #include "common/input/yaml.h"
+#include "common/job/script.h"
+#include "ctl/launchers/accelerate_prepare.sh.h"
+#include "ctl/launchers/accelerate_worker.sh.h"
 #include "ctl/launchers/adapter.h"
 
 namespace muster {
@@ -43,36 +45,6 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
      kForwarded, kSwitch},
 });
 
-// $0 is the user's flags and $1 the least number of processes that they allow. The record holds
-// secrets, so it has no name on disk.
-constexpr char kProbe[] = R"sh(
-__record=$$(mktemp)
-exec 9<>"$$__record"
-rm "$$__record"
-__use_cpu=$${ACCELERATE_USE_CPU-}
-if ! __said=$$(env -u RANK -u LOCAL_RANK -u WORLD_SIZE "$$MUSTER_PYTHON" -m accelerate.commands.launch \
-  $0 --num_machines 1 --machine_rank 0 --gpu_ids all --rdzv_backend static --max_restarts 0 \
-  --num_processes $$((MUSTER_RANKS_PER_HOST > $1 ? MUSTER_RANKS_PER_HOST : $1)) \
-  --main_process_port 0 --no_python \
-  /bin/sh -c '[ "$${LOCAL_RANK:-0}" != 0 ] || env -0 >"$$0"' "/proc/$$$$/fd/9" 2>&1); then
-  echo "$$__said" >&2
-  exit 1
-fi
-__alone=$$((MUSTER_NUM_MACHINES * MUSTER_RANKS_PER_HOST == 1))
-__grouped=0
-while IFS= read -r -d '' __entry; do
-  [[ $$__entry != LOCAL_RANK=* ]] || __grouped=1
-  [[ ! $$__entry =~ ^[A-Za-z][A-Za-z0-9_]*= ]] || export "$$__entry"
-done <&9
-[ -z "$$__use_cpu" ] || export ACCELERATE_USE_CPU=$$__use_cpu
-if ((__alone)); then
-  ((__grouped)) || export MUSTER_ALONE=1
-elif ((MUSTER_GPUS_PER_HOST == 0)) && [ "$${ACCELERATE_USE_DEEPSPEED-}" != true ]; then
-  # Without this, workers with no device each train alone, and say nothing.
-  export ACCELERATE_USE_CPU=true
-fi
-)sh";
-
 // Only for the warning. The hosts read the file themselves, and it need not be here.
 void WarnAboutConfig(const Word& file, JobDraft& draft) {
   const absl::StatusOr<YamlRef> config = ReadYamlMap(LocalPath(file, draft).value_or(""));
@@ -100,9 +72,9 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   const bool multi_gpu = flags.own.contains("--multi_gpu");
   if (multi_gpu) flags.forwarded.emplace_back("--multi_gpu");
   Replacement replacement{
-      .prepare = absl::Substitute(kProbe, absl::StrJoin(flags.forwarded, " "), multi_gpu ? 2 : 1),
-      // As under accelerate itself, a single process sees no sign of a group and makes none.
-      .before_worker = absl::StrCat(R"([ -z "${MUSTER_ALONE-}" ] || )", kLeaveGroup)};
+      .prepare = absl::StrCat(AssignTypedWords("__flags", absl::StrJoin(flags.forwarded, " ")),
+                              Assign("__least", multi_gpu ? "2" : "1"), kAcceleratePrepareSh),
+      .before_worker = OnOneLine(kAccelerateWorkerSh)};
   RETURN_IF_ERROR(RunScript(flags, "", replacement));
   return replacement;
 }

@@ -3,8 +3,10 @@
 #include "absl/strings/match.h"
 
 #include "common/base/status.h"
+#include "common/job/script.h"
 #include "common/os/account.h"
 #include "common/os/files.h"
+#include "ctl/launchers/require_script.sh.h"
 
 namespace muster {
 
@@ -22,9 +24,8 @@ absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,
 
   if (module || !flags.script.literal) return absl::OkStatus();
   replacement.prepare =
-      absl::StrCat(python ? "[ -e " : "type -P ", flags.script.raw, python ? " ]" : " >/dev/null",
-                   " || { echo cannot find ", flags.script.raw, " from \"$PWD\" >&2; exit 1; }\n",
-                   replacement.prepare);
+      absl::StrCat(Assign("__kind", python ? "file" : "program"),
+                   Assign("__target", flags.script.text), kRequireScriptSh, replacement.prepare);
   return absl::OkStatus();
 }
 

@@ -41,9 +41,6 @@ struct Replacement {
   std::vector<std::string> worker;
 };
 
-// For `before_worker`. Without these variables, a lone process forms no process group.
-inline constexpr char kLeaveGroup[] = "unset RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE; ";
-
 struct Adapter {
   const char* name;
   // Program names and module names, between spaces.

@@ -9,6 +9,8 @@
 #include "common/job/job_spec.h"
 #include "ctl/hosts/hostfile.h"
 #include "ctl/launchers/adapter.h"
+#include "ctl/launchers/deepspeed_env_files.sh.h"
+#include "ctl/launchers/deepspeed_prepare.sh.h"
 #include "ctl/launchers/key_filler.h"
 
 namespace muster {
@@ -37,41 +39,6 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
     {"--no_python", kOwn, kSwitch},
     {"--no_local_rank", kOwn, kSwitch},
 });
-
-// What its runner hands to the workers that it starts over ssh. It gathers the files' lines by
-// name, so a later line replaces an earlier one before either is expanded. It then has the remote
-// shell export each value in double quotes.
-constexpr char kExportRunnersVariables[] = R"sh(
-export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH}
-declare -A __values=() __places=()
-__names=() __files=({"$HOME",.}/"${DS_ENV_FILE:-.deepspeed_env}")
-[[ ${DS_ENV_FILE-} != /* ]] || __files=("$DS_ENV_FILE")
-__pattern='^[[:space:]]*(export +)?([A-Za-z_][A-Za-z0-9_]*)[[:space:]]*=[[:space:]]*(.*[^[:space:]])?'
-for __file in "${__files[@]}"; do
-  [ -f "$__file" ] || continue
-  __text=$(cat "$__file")
-  __text=${__text#$'\xef\xbb\xbf'} __text=${__text//$'\r\n'/$'\n'} __number=0
-  while IFS= read -r __entry; do
-    __place=$__file:$((++__number))
-    if [[ $__entry =~ $__pattern ]]; then
-      __name=${BASH_REMATCH[2]}
-      [ -n "${__places[$__name]-}" ] || __names+=("$__name")
-      __values[$__name]=${BASH_REMATCH[3]} __places[$__name]=$__place
-    elif [[ ! $__entry =~ ^[[:space:]]*(#|$) ]]; then
-      echo "$__place: expected NAME=VALUE, in UTF-8" >&2
-      exit 1
-    fi
-  done <<<"${__text//$'\r'/$'\n'}"
-done
-for __name in "${__names[@]}"; do
-  __value=${__values[$__name]}
-  [[ $__value == \"*\" ]] || __value=\"$__value\"
-  if ! "$BASH" -nc ": $__value" 2>/dev/null || ! eval "export $__name=$__value"; then
-    echo "${__places[$__name]}: bash cannot expand the value of $__name; check its quotes" >&2
-    exit 1
-  fi
-done
-)sh";
 
 // Reads "a@b:0,2".
 HostList ParseFilter(const std::string& filter) {
@@ -146,10 +113,7 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   }
   const bool would_use_ssh = HostCount(draft.spec) > 1 || flags.own.contains("--force_multi");
   Replacement replacement{
-      .prepare =
-          absl::StrCat(would_use_ssh ? kExportRunnersVariables : "",
-                       "export LOCAL_SIZE=$MUSTER_RANKS_PER_HOST CROSS_RANK=$MUSTER_MACHINE_RANK "
-                       "CROSS_SIZE=$MUSTER_NUM_MACHINES\n")};
+      .prepare = absl::StrCat(would_use_ssh ? kDeepspeedEnvFilesSh : "", kDeepspeedPrepareSh)};
   const bool passes_rank = !flags.own.contains("--no_local_rank");
   RETURN_IF_ERROR(RunScript(flags, passes_rank ? "--local_rank=$LOCAL_RANK" : "", replacement));
   return replacement;

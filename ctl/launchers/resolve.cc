@@ -11,7 +11,9 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
+#include "common/job/script.h"
 #include "ctl/launchers/adapter.h"
+#include "ctl/launchers/find_python.sh.h"
 #include "ctl/launchers/key_filler.h"
 
 namespace muster {
@@ -47,19 +49,6 @@ constexpr char kShellWords[] =
     "function getopts hash if kill let local mapfile popd printf pushd pwd read readarray readonly "
     "select set shift shopt source test time trap true type typeset ulimit umask unset until wait "
     "while";
-
-// $__program is the launcher's. Its workers get the Python that it would itself run in: the one on
-// its first line or, where that is a wrapper's, the one beside it.
-constexpr char kFindPython[] = R"sh(
-MUSTER_PYTHON=$(type -P "$__program") || { echo "cannot find '$__program' on PATH=$PATH" >&2; exit 1; }
-if [[ ${__program##*/} != python* ]]; then
-  read -r __first __second _ < <(head -c 512 "$MUSTER_PYTHON" | tail -c +3; echo)
-  [[ $__first != */env ]] || __first=$__second
-  [[ ${__first##*/} == python* ]] || __first=$(dirname "$(readlink -f "$MUSTER_PYTHON")")/python
-  MUSTER_PYTHON=$(type -P "$__first" || type -P python3)
-fi
-export MUSTER_PYTHON
-)sh";
 
 bool Lists(const char* list, const std::string& word) {
   return std::ranges::count(SplitList(list), word) > 0;
@@ -194,9 +183,9 @@ absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const
   v1::JobSpec& spec = draft.spec;
   spec.set_launcher(replacement.launcher);
   spec.mutable_launch()->set_replaces(adapter.name);
-  spec.mutable_launch()->set_prepare(
-      absl::StrCat(line.assignments.empty() ? "" : "export " + JoinRaw(line.assignments) + "\n",
-                   "__program=", invocation.program.raw, kFindPython, replacement.prepare));
+  spec.mutable_launch()->set_prepare(absl::StrCat(
+      line.assignments.empty() ? "" : "export " + JoinRaw(line.assignments) + "\n",
+      AssignTypedWord("__program", invocation.program.raw), kFindPythonSh, replacement.prepare));
   spec.mutable_command()->set_shell(absl::StrCat(
       replacement.before_worker, "exec ", absl::StrJoin(replacement.worker, " "), line.rest));
   return absl::OkStatus();

@@ -2,9 +2,17 @@
 #include <algorithm>
 
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/input/yaml.h"
 #include "common/job/job_spec.h"
+#include "common/job/script.h"
 #include "ctl/launchers/adapter.h"
+#include "ctl/launchers/swift_expand_config.py.h"
+#include "ctl/launchers/swift_find.py.h"
+#include "ctl/launchers/swift_lone_worker.sh.h"
+#include "ctl/launchers/swift_prepare.sh.h"
+#include "ctl/launchers/swift_refuse_counts.sh.h"
+#include "ctl/launchers/swift_worker.sh.h"
 
 namespace muster {
 namespace {
@@ -14,33 +22,6 @@ constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
     {"NPROC_PER_NODE", Meaning::kRanksPerHost},
     {"CUDA_VISIBLE_DEVICES", Meaning::kGpuIds},
 });
-
-// Without importing swift, which takes many seconds.
-constexpr char kFindModules[] = R"sh(
-MUSTER_SWIFT=$("$MUSTER_PYTHON" -c 'import importlib.util, sys
-sys.path.pop(0)
-found = importlib.util.find_spec("swift") or sys.exit("ms-swift is not installed for " + sys.executable)
-print(found.submodule_search_locations[0])')/cli
-export MUSTER_SWIFT
-)sh";
-
-// Runs before a lone process, since a count that ctl could not see would have meant several.
-constexpr char kRefuseLateCounts[] = R"sh(
-if [ -n "${NNODES-}${NPROC_PER_NODE-}" ]; then
-  echo "setup sets NNODES or NPROC_PER_NODE too late for Muster; use the keys hosts and ranks_per_host" >&2
-  exit 1
-fi
-)sh";
-
-// A config file in place of the arguments is expanded by swift's own code.
-constexpr char kExpandConfig[] = R"sh('import os, sys
-sys.path.pop(0)
-from swift.cli.main import parse_yaml_args
-arguments = sys.argv[2:]
-parse_yaml_args(arguments)
-if "RANK" not in os.environ and os.environ.keys() & {"NNODES", "NPROC_PER_NODE"}:
-    sys.exit(sys.argv[2] + " has counts that ctl could not read; use the keys hosts and ranks_per_host")
-os.execv(sys.executable, [sys.executable, "-u", sys.argv[1], *arguments])')sh";
 
 bool HasConfigFile(const Invocation& line) {
   return line.words.size() > 1 && !line.words[1].text.starts_with('-');
@@ -82,19 +63,18 @@ bool ApplyVariables(const Invocation& line, JobDraft& draft) {
 }
 
 absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
-  Replacement replacement{
-      .prepare = kFindModules,
-      .before_worker = "export NNODES=$MUSTER_NUM_MACHINES NPROC_PER_NODE=$LOCAL_WORLD_SIZE; ",
-      .worker = {R"("$MUSTER_PYTHON")", "-u"}};
+  Replacement replacement{.prepare = Assign("__find_package", kSwiftFindPy) + kSwiftPrepareSh,
+                          .before_worker = OnOneLine(kSwiftWorkerSh),
+                          .worker = {R"("$MUSTER_PYTHON")", "-u"}};
   const bool counted = ApplyVariables(line, draft);
   if (!counted && HostCount(draft.spec) == 1 && !DemandOn(draft.spec, 0, 0).workers_given) {
     // With no counts, swift runs one process, which spreads the model over all the GPUs.
     draft.spec.set_ranks_per_host(1);
-    replacement.prepare += kRefuseLateCounts;
-    replacement.before_worker = kLeaveGroup;
+    replacement.prepare += kSwiftRefuseCountsSh;
+    replacement.before_worker = OnOneLine(kSwiftLoneWorkerSh);
   }
   if (HasConfigFile(line)) {
-    replacement.worker.insert(replacement.worker.end(), {"-c", kExpandConfig});
+    replacement.worker.insert(replacement.worker.end(), {"-c", ShellQuote(kSwiftExpandConfigPy)});
   }
   replacement.worker.push_back(absl::StrCat(R"("$MUSTER_SWIFT"/)", line.words[0].text, ".py"));
   for (const Word& word : line.words.subspan(1)) replacement.worker.push_back(word.raw);

@@ -5,8 +5,10 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/script.h"
 #include "ctl/launchers/adapter.h"
 #include "ctl/launchers/key_filler.h"
+#include "ctl/launchers/torchrun_prepare.sh.h"
 
 namespace muster {
 namespace {
@@ -101,11 +103,11 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
     RETURN_IF_ERROR(FillHostCount("--standalone", 1, draft.spec));
   }
   for (const LauncherFlag& flag : kFlags) ApplyShellsVariable(flag, flags, draft);
-  Replacement replacement{.prepare = "MUSTER_PYTHON=${PYTHON_EXEC:-$MUSTER_PYTHON}\n"};
+  Replacement replacement{.prepare = kTorchrunPrepareSh};
   for (const auto& [flag, variable] :
        {std::pair("--rdzv_id", "TORCHELASTIC_RUN_ID"), std::pair("--role", "ROLE_NAME")}) {
     if (!flags.own.contains(flag)) continue;
-    absl::StrAppend(&replacement.before_worker, variable, "=", flags.own[flag].raw, "; ");
+    replacement.before_worker += AssignTypedWord(variable, flags.own[flag].raw);
   }
   const bool passes_rank =
       line.module == "torch.distributed.launch" && !flags.own.contains("--use_env");

@@ -13,9 +13,12 @@
 #include "absl/strings/strip.h"
 
 #include "common/base/text.h"
+#include "common/job/script.h"
 #include "common/os/account.h"
 #include "common/os/files.h"
 #include "common/os/start_program.h"
+#include "ctl/up/start_host.sh.h"
+#include "ctl/up/stop_host.sh.h"
 #include "ctl/upload/archive_writer.h"
 #include "ctl/view/terminal.h"
 
@@ -28,14 +31,6 @@ using SshHost = v1::UpRecord::SshHost;
 constexpr size_t kAtOnce = 10;
 constexpr absl::Duration kLimit = absl::Minutes(10);
 constexpr int kSshFailed = 255;
-
-// Each is one line with no `!`, so that it passes through csh too. $0 is the host's folder.
-constexpr char kStartScript[] =
-    R"(mkdir -p -m 700 "$0" && tar -xmf - -C "$0" && )"
-    R"("$0/ctl" join --state-dir "$0/state" "$@" <"$0/join-token" && exit; )"
-    R"([ -d "$0/state" ] || rm -rf "$0"; exit 1)";
-constexpr char kStopScript[] =
-    R"(if [ -d "$0/state" ]; then "$0/ctl" down --state-dir "$0/state" || exit; fi; rm -rf "$0")";
 
 void InParallel(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
@@ -50,7 +45,8 @@ void InParallel(size_t count, const std::function<void(size_t)>& work) {
 // Returns what the script printed.
 absl::StatusOr<std::string> RunOn(const SshHost& host, const char* script,
                                   const std::vector<std::string>& arguments, const Fd& input) {
-  std::string command = absl::StrCat("sh -c ", ShellQuote(script), " ", ShellQuote(host.folder()));
+  std::string command =
+      absl::StrCat("sh -c ", ShellQuote(OnOneLine(script)), " ", ShellQuote(host.folder()));
   for (const std::string& word : arguments) absl::StrAppend(&command, " ", ShellQuote(word));
   // The last two undo what a config may set for logins by hand.
   ASSIGN_OR_RETURN(const ProgramResult result,
@@ -93,7 +89,7 @@ absl::StatusOr<std::string> StartOn(const SshHost& host, const Fd& bundle, JoinS
   settings.name = host.name();
   // Opened anew, for an offset of its own.
   ASSIGN_OR_RETURN(const Fd input, Open(absl::StrCat("/proc/self/fd/", bundle.get()), O_RDONLY));
-  return RunOn(host, kStartScript, settings.ToFlags(), input);
+  return RunOn(host, kStartHostSh, settings.ToFlags(), input);
 }
 
 // Those that are not connected. The names of any that are idle are freed, since a host that has
@@ -166,7 +162,7 @@ absl::Status StopSshHosts(ClusterFolder& folder) {
   std::vector<absl::Status> outcomes(hosts.size());
   InParallel(outcomes.size(), [&](size_t i) {
     const SshHost& host = hosts[static_cast<int>(i)];
-    outcomes[i] = RunOn(host, kStopScript, {}, Fd()).status();
+    outcomes[i] = RunOn(host, kStopHostSh, {}, Fd()).status();
     if (!outcomes[i].ok()) SayHowItFared(host.name(), outcomes[i]);
   });
   for (int i = hosts.size(); i-- > 0;) {

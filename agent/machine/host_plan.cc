@@ -8,6 +8,7 @@
 #include "agent/attempts/mark.h"
 #include "agent/machine/interface_choice.h"
 #include "common/base/status.h"
+#include "common/job/launcher.h"
 #include "common/job/plan.h"
 #include "common/os/account.h"
 #include "common/os/environment.h"
@@ -46,7 +47,7 @@ absl::StatusOr<v1::Plan> PlanOnHost(const MachineSettings& settings, const std::
   plan.set_owns_cgroup(settings.in_scopes);
   // A notice of this very host's trouble must get out.
   if (assignment.spec().has_notice()) return plan;
-  if (assignment.spec().launcher() != "paddle") {
+  if (LauncherOf(assignment.spec()).uses_torch_dumps) {
     plan.set_dump_prefix(absl::StrCat(settings.temporary_folder, "/muster-job", assignment.job_id(),
                                       "-attempt", assignment.attempt_number(), "-"));
   }

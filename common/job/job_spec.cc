@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/job/launcher.h"
 #include "common/os/signals.h"
 
 namespace muster {
@@ -140,9 +141,7 @@ absl::Status CheckLabel(const std::string& key, const std::string& value) {
 }
 
 absl::Status CheckLauncher(const std::string& name) {
-  if (name.empty() || name == "torch" || name == "paddle" || name == "host") {
-    return absl::OkStatus();
-  }
+  if (name.empty() || FindLauncher(name) != nullptr) return absl::OkStatus();
   return Invalid(Quoted(name),
                  " is not one of auto, torch, paddle and host, nor single; auto knows accelerate, "
                  "torchrun, deepspeed and swift by the command");

@@ -7,8 +7,7 @@
 
 #include "absl/strings/str_join.h"
 
-#include "common/base/address.h"
-#include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -40,82 +39,6 @@ constexpr std::array kStale = {
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
 };
-
-// What torchrun would set.
-void AddTorchVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
-  const v1::JobHost& host = assignment.host();
-  Variables& env = *launch.mutable_env();
-  AddVariable(env, "ROLE_WORLD_SIZE", assignment.world_size());
-  AddVariable(env, "GROUP_RANK", host.machine_rank());
-  AddVariable(env, "GROUP_WORLD_SIZE", assignment.host_count());
-  AddVariable(env, "ROLE_NAME", "default");
-  AddVariable(env, "TORCHELASTIC_RUN_ID", assignment.job_id());
-  AddVariable(env, "TORCHELASTIC_RESTART_COUNT", assignment.attempt_number() - 1);
-  AddVariable(env, "TORCHELASTIC_MAX_RESTARTS", assignment.spec().restarts());
-  // There is no torchrun to serve the store, so rank 0 must.
-  AddVariable(env, "TORCHELASTIC_USE_AGENT_STORE", "False");
-  AddVariable(*launch.mutable_default_env(), "TORCH_NCCL_ASYNC_ERROR_HANDLING", 1);
-  if (host.rank_count() > 1) AddVariable(*launch.mutable_default_env(), "OMP_NUM_THREADS", 1);
-  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
-    AddVariable(*rank.mutable_env(), "ROLE_RANK", rank.rank());
-  }
-}
-
-// Paddle tells ranks apart by these. Its collectives meet at the master, and do not bind them.
-std::string PaddleEndpoint(const v1::JobHost& host, uint32_t rank) {
-  constexpr uint32_t kFirstPort = 6070;
-  return Endpoint{.host = host.address(), .port = static_cast<uint16_t>(kFirstPort + (rank % 8192))}
-      .ToString();
-}
-
-// What paddle.distributed.launch would set.
-void AddPaddleVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
-  const v1::JobHost& host = assignment.host();
-  std::vector<std::string> endpoints;
-  for (const v1::JobHost& peer : assignment.peers()) {
-    for (uint32_t i = 0; i < peer.rank_count(); ++i) {
-      endpoints.push_back(PaddleEndpoint(peer, peer.first_rank() + i));
-    }
-  }
-  Variables& env = *launch.mutable_env();
-  AddVariable(env, "PADDLE_MASTER",
-              absl::StrCat(assignment.master_addr(), ":", assignment.master_port()));
-  AddVariable(env, "PADDLE_GLOBAL_SIZE", assignment.world_size());
-  AddVariable(env, "PADDLE_TRAINERS_NUM", assignment.world_size());
-  AddVariable(env, "PADDLE_LOCAL_SIZE", host.rank_count());
-  AddVariable(env, "PADDLE_NNODES", assignment.host_count());
-  AddVariable(env, "PADDLE_TRAINER_ENDPOINTS", absl::StrJoin(endpoints, ","));
-  if (host.gpu_ids().empty()) {
-    AddVariable(*launch.mutable_default_env(), "PADDLE_DISTRI_BACKEND", "gloo");
-  }
-  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
-    Variables& own = *rank.mutable_env();
-    const uint32_t local = rank.rank() - host.first_rank();
-    AddVariable(own, "PADDLE_GLOBAL_RANK", rank.rank());
-    AddVariable(own, "PADDLE_TRAINER_ID", rank.rank());
-    AddVariable(own, "PADDLE_LOCAL_RANK", local);
-    AddVariable(own, "PADDLE_RANK_IN_NODE", local);
-    AddVariable(own, "PADDLE_CURRENT_ENDPOINT", PaddleEndpoint(host, rank.rank()));
-    if (host.gpu_ids().empty()) continue;
-    // An index among the visible devices.
-    AddVariable(own,
-                assignment.vendor() == v1::ASCEND ? "FLAGS_selected_npus" : "FLAGS_selected_gpus",
-                GpusOfRank(host, rank.rank()).first);
-  }
-}
-
-// What launch scripts read.
-void AddHostVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
-  Variables& env = *launch.mutable_env();
-  // torchrun takes the default of each flag from PET_ and the flag's name.
-  for (const char* prefix : {"", "PET_"}) {
-    AddVariable(env, absl::StrCat(prefix, "NNODES"), assignment.host_count());
-    AddVariable(env, absl::StrCat(prefix, "NODE_RANK"), assignment.host().machine_rank());
-    AddVariable(env, absl::StrCat(prefix, "NPROC_PER_NODE"), assignment.spec().ranks_per_host());
-  }
-  AddVariable(env, "PET_MASTER_ADDR", assignment.master_addr());
-  AddVariable(env, "PET_MASTER_PORT", assignment.master_port());
-}
 
 }  // namespace
 
@@ -158,24 +81,11 @@ void AddLauncherVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   v1::RankLaunch& launch = *plan.mutable_launch();
   // So that a native crash shows where Python was.
   AddVariable(*launch.mutable_default_env(), "PYTHONFAULTHANDLER", 1);
-  const std::string& launcher = assignment.spec().launcher();
-  if (launcher != "paddle") {
+  const Launcher& launcher = LauncherOf(assignment.spec());
+  if (launcher.uses_torch_dumps) {
     AddVariable(*launch.mutable_default_env(), "TORCH_NCCL_DUMP_ON_TIMEOUT", 1);
   }
-  if (launcher == "host") {
-    AddHostVariables(assignment, launch);
-    return;
-  }
-  const v1::JobHost& host = assignment.host();
-  AddVariable(*launch.mutable_env(), "WORLD_SIZE", assignment.world_size());
-  AddVariable(*launch.mutable_env(), "LOCAL_WORLD_SIZE", host.rank_count());
-  AddVariable(*launch.mutable_env(), "NODE_RANK", host.machine_rank());
-  for (v1::RankPlan& rank : *launch.mutable_ranks()) {
-    AddVariable(*rank.mutable_env(), "RANK", rank.rank());
-    AddVariable(*rank.mutable_env(), "LOCAL_RANK", rank.rank() - host.first_rank());
-  }
-  launcher == "paddle" ? AddPaddleVariables(assignment, launch)
-                       : AddTorchVariables(assignment, launch);
+  launcher.add_variables(assignment, launch);
 }
 
 }  // namespace muster

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "common/job/script.h"
 #include "ctl/check/all_reduce.py.h"
 #include "ctl/check/choose_python.sh.h"
@@ -97,7 +98,7 @@ v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus) {
 }
 
 v1::JobSpec AllReduceProbe(v1::JobSpec spec) {
-  if (spec.launcher() != "paddle") spec.set_launcher("torch");
+  spec.set_launcher(LauncherOf(spec).framework);
   return AsProbe(spec,
                  absl::StrCat(Assign("__code", kAllReducePy), kChoosePythonSh, kProbeAllReduceSh));
 }

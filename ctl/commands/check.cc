@@ -8,6 +8,7 @@
 
 #include "common/base/address.h"
 #include "common/base/text.h"
+#include "common/job/launcher.h"
 #include "ctl/check/findings.h"
 #include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
@@ -61,7 +62,7 @@ absl::Status ProbeHosts(Client& client, const v1::PreviewReply& job,
 // Returns the line to print about it, or adds a failure.
 absl::StatusOr<std::string> TryAllReduce(Client& client, const v1::JobSpec& spec,
                                          CheckedHost& first, Findings& findings) {
-  const std::string framework = spec.launcher() == "paddle" ? "paddle" : "torch";
+  const std::string framework = LauncherOf(spec).framework;
   if (!findings.failures.empty()) return "not tried, because of the failures";
   if (!absl::StrContains(first.probe.facts["frameworks"], framework)) {
     return absl::StrCat("not tried, as the job's Python has no ", framework);

@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "common/os/account.h"
 #include "common/os/files.h"
 #include "common/os/signals.h"
@@ -60,7 +61,7 @@ absl::Status ReadLauncher(const YamlNode& value, JobDraft& draft) {
   ASSIGN_OR_RETURN(const std::string name, ReadText(value));
   draft.spec.set_launcher(absl::AsciiStrToLower(name));
   draft.single_process = draft.spec.launcher() == "single";
-  if (draft.single_process) draft.spec.set_launcher("host");
+  if (draft.single_process) draft.spec.set_launcher(kHostLauncher.name);
   if (draft.spec.launcher() == "auto") draft.spec.clear_launcher();
   return CheckLauncher(draft.spec.launcher());
 }

@@ -7,10 +7,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 
+#include "common/job/launcher.h"
 #include "ctl/launchers/job_draft.h"
 #include "ctl/launchers/launcher_flags.h"
 
@@ -30,8 +32,6 @@ struct Invocation {
 
 // What is to happen in the launcher's place. All of it is bash.
 struct Replacement {
-  // Whose variables the workers get.
-  std::string launcher = "torch";
   // Runs once a host, with $MUSTER_PYTHON set to the launcher's own Python. Workers inherit what it
   // exports.
   std::string prepare;
@@ -41,6 +41,9 @@ struct Replacement {
   std::vector<std::string> worker;
 };
 
+// A variable that stands for one of a launcher's flags.
+using LauncherVariable = std::pair<const char*, Meaning>;
+
 struct Adapter {
   const char* name;
   // Program names and module names, between spaces.
@@ -49,6 +52,14 @@ struct Adapter {
   // Where not empty, a program's first argument must be one of these.
   const char* subcommands = "";
   absl::StatusOr<Replacement> (*replace)(const Invocation&, JobDraft&);
+  // Whose variables the workers get.
+  const Launcher* launcher = &kTorchLauncher;
+  // Those that Muster sets for the real launcher under `launcher: host`. A job's own values for
+  // them fill its keys.
+  std::span<const LauncherVariable> host_variables;
+  // If set, this has the last word on every job whose workers get the variables of `launcher`,
+  // even one whose command does not name this adapter's program.
+  absl::Status (*complete)(JobDraft&) = nullptr;
 };
 
 Adapter AccelerateAdapter();
@@ -69,8 +80,5 @@ absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,
 
 // Where a path on the launch line is on this machine, if that can be told.
 std::optional<std::string> LocalPath(const Word& path, const JobDraft& draft);
-
-// Fills unset hosts and master from the endpoints that a platform gives Paddle jobs.
-absl::Status FillFromPaddleEndpoints(JobDraft& draft);
 
 }  // namespace muster

@@ -42,21 +42,13 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   if (!flags.script.text.ends_with(".py") && !flags.script.text.ends_with(".pyc")) {
     flags.own["--no_python"];
   }
-  Replacement replacement{.launcher = "paddle"};
+  Replacement replacement;
   RETURN_IF_ERROR(RunScript(flags, "", replacement));
   return replacement;
 }
 
-}  // namespace
-
-Adapter PaddleAdapter() {
-  return {.name = "paddle",
-          .programs = "fleetrun",
-          .modules = "paddle.distributed.launch",
-          .replace = Replace};
-}
-
-absl::Status FillFromPaddleEndpoints(JobDraft& draft) {
+// Fills the job's unset hosts and master from the endpoints that a platform gives Paddle jobs.
+absl::Status FillFromEndpoints(JobDraft& draft) {
   v1::JobSpec& spec = draft.spec;
   // A count alone still leaves open which hosts.
   if (!spec.hosts().empty()) return absl::OkStatus();
@@ -83,6 +75,17 @@ absl::Status FillFromPaddleEndpoints(JobDraft& draft) {
     break;
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+Adapter PaddleAdapter() {
+  return {.name = "paddle",
+          .programs = "fleetrun",
+          .modules = "paddle.distributed.launch",
+          .replace = Replace,
+          .launcher = &kPaddleLauncher,
+          .complete = FillFromEndpoints};
 }
 
 }  // namespace muster

@@ -19,7 +19,7 @@
 namespace muster {
 namespace {
 
-constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
+constexpr auto kVariables = std::to_array<LauncherVariable>({
     {"NNODES", Meaning::kHostCount},
     {"NPROC_PER_NODE", Meaning::kRanksPerHost},
     {"CUDA_VISIBLE_DEVICES", Meaning::kGpuIds},
@@ -32,15 +32,6 @@ constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
     {"RANK", Meaning::kReplaced},
     {"LOCAL_RANK", Meaning::kReplaced},
     {"WORLD_SIZE", Meaning::kReplaced},
-});
-
-// Muster sets these for the real torchrun, under `launcher: host`.
-constexpr auto kHostLauncherVariables = std::to_array<std::pair<const char*, Meaning>>({
-    {"PET_NNODES", Meaning::kHostCount},
-    {"PET_NPROC_PER_NODE", Meaning::kRanksPerHost},
-    {"PET_MASTER_PORT", Meaning::kPort},
-    {"PET_MASTER_ADDR", Meaning::kReplaced},
-    {"PET_NODE_RANK", Meaning::kReplaced},
 });
 
 // Bash's own commands, which no host has to have as programs.
@@ -80,15 +71,21 @@ std::string JoinRaw(const std::vector<Word>& words) {
   return absl::StrJoin(words, " ", [](std::string* text, const Word& word) { *text += word.raw; });
 }
 
-// Muster sets these variables itself, so the job's values go into its keys.
+std::vector<LauncherVariable> VariablesThatMusterSets(bool with_host_variables) {
+  std::vector variables(kVariables.begin(), kVariables.end());
+  if (!with_host_variables) return variables;
+  for (const Adapter& adapter : Adapters()) {
+    variables.insert(variables.end(), adapter.host_variables.begin(), adapter.host_variables.end());
+  }
+  return variables;
+}
+
+// Fills the job's keys from variables in its `env` that Muster would otherwise overwrite.
 absl::Status ApplyJobVariables(JobDraft& draft) {
   Environment env;
   Apply(draft.spec.env(), env);
-  std::vector variables(kVariables.begin(), kVariables.end());
-  if (draft.spec.launcher() == "host") {
-    variables.insert(variables.end(), kHostLauncherVariables.begin(), kHostLauncherVariables.end());
-  }
-  for (const auto& [name, meaning] : variables) {
+  for (const auto& [name, meaning] :
+       VariablesThatMusterSets(LauncherOf(draft.spec).one_process_per_host)) {
     if (!env.contains(name)) continue;
     RETURN_IF_ERROR(ApplyMeaning(name, {.text = env[name]}, meaning, draft));
   }
@@ -149,13 +146,14 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
 }
 
 void WarnAboutSettings(JobDraft& draft) {
-  for (const auto& [name, key] : {std::pair("NNODES", "hosts"), std::pair("PET_NNODES", "hosts"),
-                                  std::pair("NPROC_PER_NODE", "ranks_per_host"),
-                                  std::pair("PET_NPROC_PER_NODE", "ranks_per_host")}) {
-    if (!Assigns(draft.spec.setup(), name)) continue;
-    draft.warnings.push_back(absl::StrCat(
-        name, " in setup is ignored, since the job is placed before setup runs; use the key ",
-        key));
+  for (const auto& [count, key] : {std::pair(Meaning::kHostCount, "hosts"),
+                                   std::pair(Meaning::kRanksPerHost, "ranks_per_host")}) {
+    for (const auto& [name, meaning] : VariablesThatMusterSets(/*with_host_variables=*/true)) {
+      if (meaning != count || !Assigns(draft.spec.setup(), name)) continue;
+      draft.warnings.push_back(absl::StrCat(
+          name, " in setup is ignored, since the job is placed before setup runs; use the key ",
+          key));
+    }
   }
   for (const auto& [name, key] :
        {std::pair("CUDA_VISIBLE_DEVICES", "gpu_ids"), std::pair("MASTER_PORT", "master_port"),
@@ -181,7 +179,7 @@ absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const
   }
   ASSIGN_OR_RETURN(const Replacement replacement, adapter.replace(invocation, draft));
   v1::JobSpec& spec = draft.spec;
-  spec.set_launcher(replacement.launcher);
+  spec.set_launcher(adapter.launcher->name);
   spec.mutable_launch()->set_replaces(adapter.name);
   spec.mutable_launch()->set_prepare(absl::StrCat(
       line.assignments.empty() ? "" : "export " + JoinRaw(line.assignments) + "\n",
@@ -199,7 +197,7 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
   }
   if (line.words.empty()) return;
   const Word& program = line.words[0];
-  if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher("torch");
+  if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher(kTorchLauncher.name);
   const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
   const bool defines_function = absl::StartsWith(absl::StripLeadingAsciiWhitespace(line.rest), "(");
   if (spec.command().has_shell() && program.literal && !program.text.starts_with('-') &&
@@ -243,10 +241,14 @@ absl::Status ResolveLaunch(JobDraft& draft) {
     RETURN_IF_ERROR(Replace(known->first, known->second, line, draft));
   } else {
     KeepCommand(line, line.assignments.size() != assignments, draft);
-    WarnAboutLine(line, spec.launcher() != "host", draft);
+    WarnAboutLine(line, !LauncherOf(spec).one_process_per_host, draft);
   }
   WarnAboutSettings(draft);
-  return spec.launcher() == "paddle" ? FillFromPaddleEndpoints(draft) : absl::OkStatus();
+  for (const Adapter& adapter : Adapters()) {
+    if (adapter.complete == nullptr || adapter.launcher != &LauncherOf(spec)) continue;
+    RETURN_IF_ERROR(adapter.complete(draft));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace muster

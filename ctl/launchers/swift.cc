@@ -17,7 +17,7 @@
 namespace muster {
 namespace {
 
-constexpr auto kVariables = std::to_array<std::pair<const char*, Meaning>>({
+constexpr auto kVariables = std::to_array<LauncherVariable>({
     {"NNODES", Meaning::kHostCount},
     {"NPROC_PER_NODE", Meaning::kRanksPerHost},
     {"CUDA_VISIBLE_DEVICES", Meaning::kGpuIds},

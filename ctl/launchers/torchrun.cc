@@ -49,6 +49,14 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
     {"--role", kOwn},
 });
 
+constexpr auto kHostVariables = std::to_array<LauncherVariable>({
+    {"PET_NNODES", kHostCount},
+    {"PET_NPROC_PER_NODE", kRanksPerHost},
+    {"PET_MASTER_PORT", kPort},
+    {"PET_MASTER_ADDR", kReplaced},
+    {"PET_NODE_RANK", kReplaced},
+});
+
 std::string MainName(const LauncherFlag& flag) { return SplitList(flag.names)[0]; }
 
 // torchrun takes a flag that the line lacks from a variable: --nnodes from PET_NNODES.
@@ -121,7 +129,8 @@ Adapter TorchrunAdapter() {
   return {.name = "torchrun",
           .programs = "torchrun",
           .modules = "torch.distributed.run torch.distributed.launch",
-          .replace = Replace};
+          .replace = Replace,
+          .host_variables = kHostVariables};
 }
 
 }  // namespace muster

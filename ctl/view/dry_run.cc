@@ -13,6 +13,7 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "common/job/plan.h"
 #include "common/os/environment.h"
 #include "common/os/signals.h"
@@ -47,8 +48,8 @@ std::string DescribeJob(const v1::Assignment& first) {
   std::string text = absl::StrCat(
       "job ", spec.name(), ": ", Count(first.world_size(), "rank"), " on ",
       Count(first.host_count(), "host"), "\n",
-      Line("launcher", absl::StrCat(spec.launcher().empty() ? "torch" : spec.launcher(),
-                                    replaced.empty() ? "" : ", in place of ", replaced)),
+      Line("launcher",
+           absl::StrCat(LauncherOf(spec).name, replaced.empty() ? "" : ", in place of ", replaced)),
       Line("upload", spec.upload().source()), Line("workdir", spec.workdir()),
       Line("venv", spec.venv()), Line("conda", spec.conda()), Line("setup", spec.setup()));
   for (const std::string& check : spec.precheck()) text += Line("precheck", check);

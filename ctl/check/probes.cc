@@ -9,6 +9,7 @@
 #include "common/job/job_spec.h"
 #include "common/job/launcher.h"
 #include "common/job/script.h"
+#include "common/job/task.h"
 #include "ctl/check/all_reduce.py.h"
 #include "ctl/check/choose_python.sh.h"
 #include "ctl/check/probe_all_reduce.sh.h"
@@ -21,21 +22,18 @@
 namespace muster {
 namespace {
 
-v1::JobSpec AsProbe(v1::JobSpec spec, const std::string& script) {
+// Completes `task` with what all probes share.
+v1::JobSpec MakeProbe(v1::JobSpec job, Task task) {
   const std::string program =
-      spec.command().has_argv() ? spec.command().argv().words(0) : spec.launch().program();
-  spec.set_name("check");
-  spec.set_unlisted(true);
-  spec.clear_restarts();
-  spec.clear_notify();
-  spec.clear_hang_timeout();
-  spec.mutable_launch()->set_program(program);
-  spec.mutable_launch()->set_typed("ctl check");
-  spec.mutable_command()->set_shell(Assign("__job_python", IsPython(program) ? program : "python") +
-                                    script);
-  *spec.mutable_stop_grace() = ToProto(absl::Seconds(1));
-  *spec.mutable_timeout() = ToProto(FromProto(spec.prepare_timeout()) + absl::Minutes(3));
-  return spec;
+      job.command().has_argv() ? job.command().argv().words(0) : job.launch().program();
+  // The probe replaces the job's command, but each host must still have that command's program.
+  job.mutable_launch()->set_program(program);
+  task.name = "check";
+  task.typed = "ctl check";
+  task.script.insert(0, Assign("__job_python", IsPython(program) ? program : "python"));
+  task.time_limit = FromProto(job.prepare_timeout()) + absl::Minutes(3);
+  task.stop_grace = absl::Seconds(1);
+  return MakeTask(job, task);
 }
 
 absl::StatusOr<ProbeResult> Collect(Client& client, uint64_t id) {
@@ -73,34 +71,26 @@ absl::StatusOr<ProbeResult> Collect(Client& client, uint64_t id) {
 }  // namespace
 
 v1::JobSpec HostProbe(const std::string& host, const std::vector<std::string>& peers) {
-  v1::JobSpec spec;
-  spec.add_hosts()->set_name(host);
-  spec.mutable_gpus()->set_count(0);
-  spec.set_launcher("host");
-  spec.set_workdir("/");
-  return AsProbe(spec, absl::StrCat(Assign("__peers", absl::StrJoin(peers, " ")), kProbeLimitsSh,
-                                    kProbeHostSh));
+  const std::string script =
+      absl::StrCat(Assign("__peers", absl::StrJoin(peers, " ")), kProbeLimitsSh, kProbeHostSh);
+  return MakeProbe(v1::JobSpec(), {.script = script, .host = host});
 }
 
 v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus) {
-  v1::JobSpec spec = assignment.spec();
-  spec.clear_host_count();
-  spec.clear_master_addr();
-  spec.clear_master_port();
-  spec.add_hosts()->set_name(assignment.host().name());
-  spec.mutable_gpus()->set_count(0);
-  if (take_gpus && !assignment.host().gpu_ids().empty()) {
-    *spec.mutable_gpus()->mutable_ids()->mutable_ids() = assignment.host().gpu_ids();
-  }
-  spec.set_launcher("host");
-  return AsProbe(spec, absl::StrCat(Assign("__code", kVersionsPy), kProbeLimitsSh, kChoosePythonSh,
-                                    kProbeJobSh));
+  const v1::JobHost& host = assignment.host();
+  Task task{.script = absl::StrCat(Assign("__code", kVersionsPy), kProbeLimitsSh, kChoosePythonSh,
+                                   kProbeJobSh),
+            .scope = Task::Scope::kPreparation,
+            .host = host.name()};
+  if (take_gpus) task.gpu_ids.assign(host.gpu_ids().begin(), host.gpu_ids().end());
+  return MakeProbe(assignment.spec(), task);
 }
 
 v1::JobSpec AllReduceProbe(v1::JobSpec spec) {
   spec.set_launcher(LauncherOf(spec).framework);
-  return AsProbe(spec,
-                 absl::StrCat(Assign("__code", kAllReducePy), kChoosePythonSh, kProbeAllReduceSh));
+  const std::string script =
+      absl::StrCat(Assign("__code", kAllReducePy), kChoosePythonSh, kProbeAllReduceSh);
+  return MakeProbe(spec, {.script = script, .scope = Task::Scope::kWholeJob});
 }
 
 absl::StatusOr<std::vector<ProbeResult>> RunProbes(Client& client,

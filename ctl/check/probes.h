@@ -1,4 +1,4 @@
-// `ctl check` learns about hosts by running small jobs there, so it sees what workers would see.
+// `ctl check` learns about hosts by running tasks there, so it sees what workers would see.
 #pragma once
 
 #include <map>

@@ -17,6 +17,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
+add_subdirectory(dashboard)
 add_subdirectory(agent)
 add_subdirectory(controller)
 add_subdirectory(ctl)

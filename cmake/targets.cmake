@@ -26,7 +26,7 @@ if(MUSTER_SANITIZE STREQUAL thread)
   target_link_libraries(sanitizer_settings INTERFACE tsan_wrappers $<TARGET_OBJECTS:tsan_wrappers>)
 endif()
 
-add_library(older_glibc OBJECT EXCLUDE_FROM_ALL common/linking/older_glibc.cc)
+add_library(older_glibc OBJECT EXCLUDE_FROM_ALL cmake/linking/older_glibc.cc)
 target_link_options(older_glibc INTERFACE
   -Wl,--wrap=arc4random,--wrap=arc4random_buf,--wrap=_dl_find_object)
 

@@ -9,16 +9,5 @@ muster_library(trust FOLDER trust USES input deps::crypto)
 
 muster_library(rpc FOLDER rpc USES trust deps::grpc)
 # As an object, since it must come before gRPC's archives.
-add_library(no_xds OBJECT linking/no_xds.cc)
+add_library(no_xds OBJECT ${PROJECT_SOURCE_DIR}/cmake/linking/no_xds.cc)
 target_sources(rpc INTERFACE $<TARGET_OBJECTS:no_xds>)
-
-file(GLOB assets CONFIGURE_DEPENDS web/assets/*)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
-foreach(path IN LISTS assets)
-  cmake_path(GET path FILENAME name)
-  file(READ ${path} content)
-  string(APPEND cases "  if (name == \"${name}\") return R\"asset(${content})asset\";\n")
-endforeach()
-configure_file(web/assets.cc.in assets.cc @ONLY)
-
-muster_library(web FOLDER web SOURCES ${CMAKE_CURRENT_BINARY_DIR}/assets.cc USES rpc deps::http)

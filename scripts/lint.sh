@@ -10,7 +10,7 @@ files() {
 }
 
 export DENO_NO_UPDATE_CHECK=1 DENO_DIR=$cache/deno
-format_page() { deno fmt --quiet --line-width=100 "$@" common/web/assets/*.{css,js}; }
+format_page() { deno fmt --quiet --line-width=100 "$@" dashboard/assets/*.{css,js}; }
 
 if [[ $1 == format ]]; then
   files '*.cc' '*.h' | xargs clang-format-22 -i
@@ -28,7 +28,7 @@ files '*.sh' '*.bash' '*.sbatch' dev .ci/run deploy/install-cluster tests/isolat
 
 step "The dashboard's files"
 format_page --check
-deno lint --quiet common/web/assets
+deno lint --quiet dashboard/assets
 
 step "ruff and mypy"
 ruff check
@@ -40,14 +40,21 @@ for example in examples/*/; do
 done
 
 step "Includes go one way"
-for part in agent common controller ctl; do
-  if grep -rnE '#include "(agent|controller|ctl)/' "$part" | grep -v "#include \"$part/"; then
-    echo "$part may include only itself, common and proto." >&2
+# may_include FOLDER OTHER...: fails if FOLDER includes a top-level folder that is not named.
+may_include() {
+  local IFS='|'
+  if grep -rnE '#include "(agent|controller|ctl|dashboard)/' "$1" | grep -vE "#include \"($*)/"; then
+    echo "$1 may include only $*, common and proto." >&2
     exit 1
   fi
-done
+}
+may_include agent
+may_include common
+may_include controller dashboard
+may_include ctl dashboard
+may_include dashboard
 # tsort fails on folders that include each other in a loop, and names them.
-grep -rE '^#include ".*/' agent common controller ctl |
+grep -rE '^#include ".*/' agent common controller ctl dashboard |
   sed -E 's|/[^/]*:#include "| |; s|/[^/]*$||' | tsort >/dev/null
 
 step "clang-tidy"

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "common/web/dashboard.h"
 #include "controller/monitoring/metrics.h"
 #include "controller/service/gate.h"
+#include "dashboard/dashboard.h"
 
 namespace muster {
 

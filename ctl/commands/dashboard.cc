@@ -1,4 +1,4 @@
-#include "common/web/dashboard.h"
+#include "dashboard/dashboard.h"
 
 #include <unistd.h>
 

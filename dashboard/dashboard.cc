@@ -1,4 +1,4 @@
-#include "common/web/dashboard.h"
+#include "dashboard/dashboard.h"
 
 #include <memory>
 #include <utility>
@@ -8,7 +8,7 @@
 
 #include "common/base/json.h"
 #include "common/trust/view_key.h"
-#include "common/web/assets.h"
+#include "dashboard/assets.h"
 
 namespace muster {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/web/http_server.h"
+#include "dashboard/http_server.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

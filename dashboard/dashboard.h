@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/rpc/client.h"
-#include "common/web/http_server.h"
+#include "dashboard/http_server.h"
 
 namespace muster {
 

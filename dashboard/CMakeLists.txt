@@ -1,0 +1,10 @@
+file(GLOB assets CONFIGURE_DEPENDS assets/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+foreach(path IN LISTS assets)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} content)
+  string(APPEND cases "  if (name == \"${name}\") return R\"asset(${content})asset\";\n")
+endforeach()
+configure_file(assets.cc.in assets.cc @ONLY)
+
+muster_library(dashboard FOLDER . SOURCES ${CMAKE_CURRENT_BINARY_DIR}/assets.cc USES rpc deps::http)

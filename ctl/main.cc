@@ -55,7 +55,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"token", "Create, list or revoke users' tokens", TokenCommand},
 });
 
-// Not listed.
+// Only `ctl up` runs this command, so the help leaves it out.
 constexpr Command kJoin = {"join", "Start this host's agent, for 'ctl up'", JoinCommand};
 
 std::string Usage() {

@@ -13,7 +13,7 @@
 namespace muster {
 namespace {
 
-// Of a stream. The page asks again for the rest.
+// A streamed reply is cut off after this many bytes. The page asks again for the rest.
 constexpr size_t kMostReplyBytes = size_t{1} << 20;
 
 HttpReply ServeAsset(absl::string_view path) {

@@ -110,7 +110,7 @@ absl::StatusOr<uint16_t> HttpServer::Listen(const Endpoint& endpoint) {
   return ntohs(address.sin6_port);
 }
 
-// Given null, libevent makes a plain one.
+// Returns a TLS buffer for the new connection, or null to have libevent make a plain one.
 bufferevent* HttpServer::OnConnection(event_base* base) {
   AcceptIfThereIsRoom();
   if (tls_ == nullptr) return nullptr;

@@ -81,7 +81,7 @@ void Flags::AddRepeated(const std::string& name, const std::string& placeholder,
   if (option->get_positional()) option->expected(0, -1)->allow_extra_args();
 }
 
-// For a flag, CLI11's own check would come before the config file is read.
+// Required flags are checked by this class, since CLI11 would check before the config file is read.
 void Flags::Require(const std::string& name) {
   if (name.starts_with('-')) {
     required_.emplace_back(name, nullptr);

@@ -17,7 +17,8 @@
 namespace muster {
 namespace {
 
-// Null for UTF-8. Without a mark, the zero bytes of a first ASCII character tell.
+// Returns iconv's name for the text's encoding, or null for UTF-8. With no byte order mark, it goes
+// by the zero bytes in the first character, which it takes to be ASCII.
 const char* WideEncoding(absl::string_view bytes) {
   if (bytes.size() < 4) return nullptr;
   const bool little = absl::StartsWith(bytes, "\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0);

@@ -48,7 +48,7 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
     AddVariable(own, "PADDLE_RANK_IN_NODE", local);
     AddVariable(own, "PADDLE_CURRENT_ENDPOINT", PaddleEndpoint(host, rank.rank()));
     if (host.gpu_ids().empty()) continue;
-    // An index among the visible devices.
+    // Paddle wants an index among the visible devices, not the device's own id.
     AddVariable(own,
                 assignment.vendor() == v1::ASCEND ? "FLAGS_selected_npus" : "FLAGS_selected_gpus",
                 GpusOfRank(host, rank.rank()).first);

@@ -12,7 +12,8 @@
 namespace muster {
 namespace {
 
-// Left by a platform or a profile. Frameworks would take these for the job's own shape.
+// These are unset for every rank. A platform or a profile may have left them, and frameworks would
+// take them for this job's ranks, hosts and GPUs.
 constexpr std::array kStale = {
     "RANK",
     "LOCAL_RANK",
@@ -64,7 +65,7 @@ Variables MusterVariables(const v1::Assignment& assignment) {
 
   std::vector<std::string> ids(host.gpu_ids().begin(), host.gpu_ids().end());
   if (assignment.vendor() == v1::ASCEND) {
-    // Its runtime takes them only in rising order.
+    // Ascend's runtime accepts device ids only in rising order.
     std::ranges::sort(ids, {}, [](const std::string& id) { return std::pair(id.size(), id); });
   }
   // Empty for a CPU job, which must not see the GPUs of others.
@@ -79,7 +80,7 @@ Variables MusterVariables(const v1::Assignment& assignment) {
 void AddLauncherVariables(const v1::Assignment& assignment, v1::Plan& plan) {
   plan.mutable_unset()->Assign(kStale.begin(), kStale.end());
   v1::RankLaunch& launch = *plan.mutable_launch();
-  // So that a native crash shows where Python was.
+  // This makes Python print its stack when native code crashes.
   AddVariable(*launch.mutable_default_env(), "PYTHONFAULTHANDLER", 1);
   const Launcher& launcher = LauncherOf(assignment.spec());
   if (launcher.uses_torch_dumps) {

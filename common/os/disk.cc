@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint64_t kUnlimited = uint64_t{1} << 60;
 
-// By the number that statfs gives. The kernel's headers lack those that are built outside it.
+// Network filesystems, by statfs's f_type. The kernel's headers lack the out-of-tree ones.
 constexpr auto kRemoteKinds = std::to_array<std::pair<uint32_t, const char*>>({
     {0x6969, "NFS"},
     {0xFF534D42, "SMB"},

@@ -70,7 +70,7 @@ int ReapProgram(const Fd& process) {
   return ShellStatus(info.si_status, info.si_code == CLD_EXITED ? 0 : info.si_status);
 }
 
-// Into files, not pipes: what it leaves running, such as ssh's master, would hold a pipe open.
+// Output goes to files, since a process left behind, such as ssh's master, would hold a pipe open.
 absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
                                          const Environment& env, absl::Duration limit,
                                          const Fd& input) {

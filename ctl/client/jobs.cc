@@ -47,7 +47,7 @@ absl::StatusOr<v1::JobStatus> WaitUntil(Client& client, const v1::JobRef& job,
       Say("job ", status.id(), " is queued, waiting for ", status.waiting_for());
     }
     latest = std::move(status);
-    // After a break, the latest job may be another.
+    // Reconnect by id, because "the latest job" may by then be a different one.
     ref = JobWithId(latest.id());
     done = HasEnded(latest.state()) || reached(latest);
     return done ? absl::CancelledError() : absl::OkStatus();

@@ -28,7 +28,7 @@ struct StartProgress::Shared {
   }
 };
 
-// The thread is left to itself, so that nothing waits for a call to a controller that is away.
+// The thread is detached, so that ctl never waits for its call to an unreachable controller.
 StartProgress::StartProgress(const ClientConfig& config, const v1::JobRef& job)
     : shared_(std::make_shared<Shared>()) {
   if (isatty(STDERR_FILENO) == 0) return;

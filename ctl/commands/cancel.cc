@@ -14,7 +14,7 @@ namespace muster {
 
 namespace {
 
-// With no record of the job, only its hosts can tell when it is gone.
+// Waits until no host reports the job. This is for a job that the controller has no record of.
 absl::Status WaitForHostsToDrop(Client& client, uint64_t id) {
   const auto has_job = [id](const v1::HostStatus& host) {
     return host.state() != v1::HostStatus::LOST && std::ranges::count(host.job_ids(), id) > 0;
@@ -39,7 +39,7 @@ ExitStatus CancelCommand(Flags& flags, const Arguments& arguments) {
 
   ASSIGN_OR_RETURN(Client client, Client::Open());
   const v1::CancelRequest request = CancelOf(ParseJobRef(name), now);
-  // Repeated by name, it could hit a second job.
+  // A cancel by name is never retried, because the retry could hit a second job of that name.
   ASSIGN_OR_RETURN(const v1::JobStatus before, request.job().id() != 0
                                                    ? client.Call(rpc::kCancel, request)
                                                    : client.CallOnce(rpc::kCancel, request));

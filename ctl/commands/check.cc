@@ -18,7 +18,7 @@
 namespace muster {
 namespace {
 
-// In a larger cluster each host tries the next so many, so that the work grows with its size.
+// Each host tries at most this many others, so that the work is linear in the cluster's size.
 constexpr size_t kMostPeers = 32;
 
 std::vector<std::string> PeersOf(size_t index, const std::vector<CheckedHost>& hosts) {
@@ -30,9 +30,9 @@ std::vector<std::string> PeersOf(size_t index, const std::vector<CheckedHost>& h
   return {peers.begin(), peers.end()};
 }
 
-bool GpusAreFree(const v1::JobHost& part, const v1::HostStatus& host) {
-  return std::ranges::all_of(host.gpus(), [&](const v1::HostStatus::Gpu& gpu) {
-    return gpu.free() || std::ranges::count(part.gpu_ids(), gpu.id()) == 0;
+bool GpusAreFree(const v1::JobHost& host, const v1::HostStatus& status) {
+  return std::ranges::all_of(status.gpus(), [&](const v1::HostStatus::Gpu& gpu) {
+    return gpu.free() || std::ranges::count(host.gpu_ids(), gpu.id()) == 0;
   });
 }
 
@@ -45,8 +45,8 @@ absl::Status ProbeHosts(Client& client, const v1::PreviewReply& job,
     if (!hosts[i].status.reason().empty()) continue;
     probes.push_back(HostProbe(hosts[i].status.name(), PeersOf(i, hosts)));
     if (!job.assignments().empty()) {
-      const v1::Assignment& part = job.assignments(static_cast<int>(i));
-      probes.push_back(JobProbe(part, GpusAreFree(part.host(), hosts[i].status)));
+      const v1::Assignment& assignment = job.assignments(static_cast<int>(i));
+      probes.push_back(JobProbe(assignment, GpusAreFree(assignment.host(), hosts[i].status)));
     }
     probed.resize(probes.size(), i);
   }
@@ -100,9 +100,11 @@ ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
   }
   ASSIGN_OR_RETURN(const v1::HostList all, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
   std::vector<CheckedHost> hosts;
-  for (const v1::Assignment& part : job.assignments()) {
-    const auto host = std::ranges::find(all.hosts(), part.host().name(), &v1::HostStatus::name);
-    if (host == all.hosts().end()) return Refused(part.host().name(), " has just been removed");
+  for (const v1::Assignment& assignment : job.assignments()) {
+    const auto host =
+        std::ranges::find(all.hosts(), assignment.host().name(), &v1::HostStatus::name);
+    if (host == all.hosts().end())
+      return Refused(assignment.host().name(), " has just been removed");
     hosts.push_back({.status = *host});
   }
   if (!submission.has_file()) {

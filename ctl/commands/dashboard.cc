@@ -18,7 +18,7 @@
 namespace muster {
 namespace {
 
-// By way of a private file, since the link holds a key and anyone can read a browser's arguments.
+// Passes the link in a private file, since it holds a key and any user can read a command line.
 void OpenInBrowser(const std::string& link) {
   const Environment env = CurrentEnvironment();
   if (!env.contains("DISPLAY") && !env.contains("WAYLAND_DISPLAY")) return;

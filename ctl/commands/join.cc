@@ -23,7 +23,7 @@
 namespace muster {
 namespace {
 
-// Only the right controller passes TLS, and then says that a join token cannot list hosts.
+// Returns OK if our controller is at `endpoint`: it passes TLS, then denies this call to the token.
 absl::Status Knock(const Endpoint& endpoint, const Token& token) {
   const absl::Status answer =
       rpc::Connection(endpoint, token.ca_pem)
@@ -94,7 +94,7 @@ absl::StatusOr<Member> Join(const JoinSettings& settings, const std::string& pat
   return member;
 }
 
-// Slurm ends all of a task's processes with the task. So this one stays, in systemd's role.
+// Stays alive to supervise the agent, because Slurm kills a task's processes when the task exits.
 absl::Status Supervise(Member member, const sigset_t& stops) {
   const timespec interval{.tv_sec = 1};
   while (sigtimedwait(&stops, nullptr, &interval) < 0) {

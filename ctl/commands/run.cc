@@ -45,7 +45,7 @@ struct Submitted {
   }
 };
 
-// On threads of their own, since the main one may be stuck writing to a pager.
+// Handles interrupts on separate threads, since the main one may be stuck writing to a pager.
 void CancelOnInterrupt(const ClientConfig& config, const std::shared_ptr<Submitted>& job) {
   std::thread([=] {
     const sigset_t interrupts = Interrupts();
@@ -87,7 +87,7 @@ ExitStatus RunJob(Client& client, v1::JobSpec& spec, const LogQuery& query, bool
   }
   ASSIGN_OR_RETURN(const v1::JobStatus ended, WaitForEnd(client, JobWithId(id)));
   PrintToStderr(ReportOn(ended, Painter(STDERR_FILENO)) + (logs_are_kept ? LogHint(ended) : ""));
-  // The private cluster is about to go.
+  // Under --local the cluster is removed next, so wait for the notify command to finish first.
   if (!logs_are_kept && ended.notify_job_id() != 0) {
     ASSIGN_OR_RETURN(const v1::JobStatus notice,
                      WaitForEnd(client, JobWithId(ended.notify_job_id())));
@@ -111,7 +111,7 @@ ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
 
   ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
   if (!query.folder.empty() && !dry_run) RETURN_IF_ERROR(PrepareLogFolder(query.folder));
-  // Held from before any thread starts, so that only one gets them.
+  // Block interrupts before any thread starts, so that only CancelOnInterrupt's receives them.
   const sigset_t interrupts = Interrupts();
   pthread_sigmask(SIG_BLOCK, &interrupts, nullptr);
   std::optional<Rehearsal> rehearsal;

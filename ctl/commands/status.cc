@@ -16,7 +16,7 @@ namespace {
 
 constexpr absl::Duration kWatchInterval = absl::Seconds(1);
 
-// Only a job's owner gets it.
+// Returns what the job's ranks use, or nothing if the controller refuses, as it does other users.
 v1::JobUse UsageOf(Client& client, const v1::JobStatus& job) {
   if (job.state() != v1::JobStatus::RUNNING) return {};
   v1::GetUseRequest request;

@@ -25,7 +25,7 @@ struct Options {
   RemoteSettings remote;
 };
 
-// Each config has its own, so that several clusters can be up at once.
+// Each config file has its own state folder, so that several clusters can be up at once.
 std::string DefaultFolder() {
   if (!absl::NullSafeStringView(std::getenv("MUSTER_CONFIG")).empty()) {
     return ConfigPath() + ".cluster";

@@ -32,7 +32,7 @@ absl::Status ReadField(const std::string& key, const YamlNode& value, v1::HostRe
 }
 
 absl::Status ReadEntry(const YamlNode& node, v1::JobSpec& spec, size_t& gpu_ids) {
-  // Its name may be a range, for which it is the pattern.
+  // The name may be a range, such as gpu[1-4]. Each host in it gets a copy of this request.
   v1::HostRequest pattern;
   if (node.kind != YamlNode::Kind::kMap) {
     ASSIGN_OR_RETURN(*pattern.mutable_name(), ReadText(node));

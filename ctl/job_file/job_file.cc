@@ -19,7 +19,7 @@
 namespace muster {
 namespace {
 
-// What an activated environment and a tuned shell consist of.
+// A job inherits these from the submitter's shell: they activate an environment or tune libraries.
 constexpr std::array kInherited = {
     "PATH",
     "LD_LIBRARY_PATH",
@@ -120,11 +120,11 @@ void AddArguments(const std::vector<std::string>& arguments, v1::Command& comman
     absl::StrAppend(&quoted, " ", ShellQuote(argument));
   }
   if (command.has_argv()) return;
-  // Before any pipe, redirection or comment.
+  // The arguments go before any pipe, redirection or comment that ends the command.
   command.mutable_shell()->insert(ParseLaunchLine(command.shell()).arguments_end, quoted);
 }
 
-// Of the key that an error's message starts with.
+// Returns where the key that starts the error's message was set, or `path` if it names no key.
 std::string PlaceOf(const absl::Status& error, const std::vector<Setting>& settings,
                     const std::string& path) {
   const auto at_fault = std::ranges::find_if(settings, [&](const Setting& setting) {

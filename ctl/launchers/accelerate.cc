@@ -45,7 +45,7 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
      kForwarded, kSwitch},
 });
 
-// Only for the warning. The hosts read the file themselves, and it need not be here.
+// Reads the config only to warn. The hosts read it themselves, so it need not be on this machine.
 void WarnAboutConfig(const Word& file, JobDraft& draft) {
   const absl::StatusOr<YamlRef> config = ReadYamlMap(LocalPath(file, draft).value_or(""));
   if (!config.ok()) return;

@@ -88,7 +88,7 @@ absl::Status ApplyHosts(ParsedFlags& flags, JobDraft& draft) {
     if (hosts.empty()) return Invalid(flag, " leaves no host");
   }
   if (const Word& count = flags.own["--num_nodes"]; !count.text.empty() && count.text != "-1") {
-    // It takes the first so many of the hostfile's.
+    // With --num_nodes N, DeepSpeed uses the first N hosts of the hostfile.
     hosts.resize(std::min(hosts.size(), ParseNumber(count.text, 1, kMaxHosts).value_or(kMaxHosts)));
     RETURN_IF_ERROR(ApplyMeaning("--num_nodes", count, kHostCount, draft));
   }
@@ -108,7 +108,7 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   RETURN_IF_ERROR(ApplyHosts(flags, draft));
   if (const Word& count = flags.own["--num_gpus"]; !count.text.empty() && count.text != "-1") {
     RETURN_IF_ERROR(ApplyMeaning("--num_gpus", count, kRanksPerHost, draft));
-    // Its workers see only so many GPUs.
+    // With --num_gpus N, DeepSpeed's workers see only N GPUs.
     draft.spec.set_slots(draft.spec.ranks_per_host());
   }
   const bool would_use_ssh = HostCount(draft.spec) > 1 || flags.own.contains("--force_multi");

@@ -73,7 +73,7 @@ absl::Status ApplyHostList(const std::string& source, const std::string& text, v
 
 absl::Status ApplyUnknownValue(const std::string& source, const Word& value, Meaning meaning,
                                JobDraft& draft) {
-  // Lines written for `launcher: host` name Muster's own values, which is what they get.
+  // Accept a value such as $NNODES: it names one of Muster's own values, which the job gets anyway.
   for (const char* own : {"MUSTER_", "MASTER_", "NNODES", "NODE_RANK", "NPROC_PER_NODE"}) {
     if (absl::StrContains(value.text, own) &&
         (meaning != Meaning::kHostCount || HasHosts(draft.spec))) {
@@ -90,7 +90,7 @@ absl::Status ApplyUnknownValue(const std::string& source, const Word& value, Mea
   return absl::OkStatus();
 }
 
-// Of a word such as --name=value.
+// Returns the value in a word such as --name=value.
 Word ValueAfter(const std::string& name, const Word& word) {
   const std::string text = word.text.substr(name.size() + 1);
   const bool plain_name = word.raw.starts_with(name + "=");

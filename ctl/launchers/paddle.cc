@@ -38,7 +38,7 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
   if (flags.own.contains("--run_mode") && flags.own["--run_mode"].text != "collective") {
     return CannotHonour("--run_mode " + Printable(flags.own["--run_mode"].text));
   }
-  // It runs anything but a Python file as a program.
+  // Paddle's launcher runs anything but a Python file as a program.
   if (!flags.script.text.ends_with(".py") && !flags.script.text.ends_with(".pyc")) {
     flags.own["--no_python"];
   }
@@ -50,7 +50,7 @@ absl::StatusOr<Replacement> Replace(const Invocation& line, JobDraft& draft) {
 // Fills the job's unset hosts and master from the endpoints that a platform gives Paddle jobs.
 absl::Status FillFromEndpoints(JobDraft& draft) {
   v1::JobSpec& spec = draft.spec;
-  // A count alone still leaves open which hosts.
+  // A job that gives only a count of hosts still takes their names from the endpoints.
   if (!spec.hosts().empty()) return absl::OkStatus();
   // Where both are set, Paddle's launcher takes the first.
   for (const std::string name : {"DISTRIBUTED_TRAINER_ENDPOINTS", "PADDLE_TRAINER_ENDPOINTS"}) {

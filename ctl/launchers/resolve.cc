@@ -106,7 +106,7 @@ std::map<std::string, Word> VariablesOf(const LaunchLine& line, const v1::JobSpe
   return variables;
 }
 
-// Takes them off the line.
+// Fills the job's keys from assignments such as NNODES=2, and takes those off the line.
 absl::Status ApplyAssignments(LaunchLine& line, JobDraft& draft) {
   for (const auto& [name, meaning] : kVariables) {
     const std::string start = absl::StrCat(name, "=");
@@ -229,7 +229,7 @@ absl::Status ResolveLaunch(JobDraft& draft) {
   auto known = is_auto ? Recognise(line.words) : std::nullopt;
   if (known) known->second.variables = VariablesOf(line, spec);
   const size_t assignments = line.assignments.size();
-  // Before `&&` or a line end, an assignment alone is the script's own business.
+  // An assignment with no program after it, as in `NNODES=2 && ...`, is left in the script.
   if ((is_auto || draft.single_process) && !line.words.empty()) {
     RETURN_IF_ERROR(ApplyAssignments(line, draft));
   }

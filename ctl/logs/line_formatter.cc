@@ -16,7 +16,7 @@ constexpr size_t kLongestWholeLine = size_t{1} << 20;
 void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
   if (chunk.data().empty() || !v1::LogChunk::Stream_IsValid(chunk.stream())) return;
   if (verbatim()) {
-    // A progress line may be there.
+    // Erase the progress line that ctl may have left on the terminal.
     if (options_.terminal && !std::exchange(begun_, true)) out += kClearLine;
     out += chunk.data();
     verbatim_mid_line_ = out.back() != '\n';
@@ -24,7 +24,7 @@ void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
   }
   Partial& partial = partials_[chunk.stream()];
   absl::string_view rest = chunk.data();
-  // Found ahead, since most output has none.
+  // Look for a carriage return once for the chunk, not for each line, since most output has none.
   const char* next_return = rest.data() + std::min(rest.find('\r'), rest.size());
   while (!rest.empty()) {
     const size_t until_return = next_return - rest.data();
@@ -58,7 +58,7 @@ void LineFormatter::Add(const v1::LogChunk& chunk, std::string& out) {
 void LineFormatter::MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, std::string& out) {
   Finish(out);
   if (std::exchange(verbatim_mid_line_, false)) out += '\n';
-  // Whatever the filter, since the lost lines might have matched.
+  // The note is shown whatever the filter, since the lost lines might have matched.
   const LineOptions unfiltered{.timestamps = options_.timestamps, .terminal = options_.terminal};
   LineFormatter(label_, unfiltered)
       .Emit(bytes ? absl::StrCat("[muster: ", *bytes, " bytes of output were lost here]")

@@ -97,7 +97,8 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
   return absl::OkStatus();
 }
 
-// Its logs have ended, so it has too, unless the controller restarted before it could store that.
+// Waits for the end of an attempt whose logs have ended. That takes time only if the controller
+// restarted before it could store the end.
 absl::StatusOr<v1::JobStatus> WaitForAttempt(Client& client, uint64_t job_id, int index) {
   while (true) {
     ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(job_id)));
@@ -185,7 +186,7 @@ absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,
     const v1::AttemptStatus& next = job.attempts(static_cast<int>(query.attempt) - 1);
     if (!after.ok() && FromProto(next.place_time()) == placed) return after.status();
     query.tail.reset();
-    // Some may have been replaced.
+    // The next attempt may run on other hosts, so ask only for the chosen hosts that it still has.
     query.hosts.clear();
     for (const v1::JobHost& host : next.hosts()) {
       if (std::ranges::count(hosts, host.name()) > 0) query.hosts.push_back(host.name());

@@ -69,7 +69,7 @@ absl::StatusOr<ClientConfig> StartLocalCluster(ClusterFolder& folder,
     if (status.ok()) status = AwaitConnected(agent);
   }
   if (status.ok()) return config;
-  // One that is still starting cannot yet be found by its lock.
+  // Kill the agents here, because cleanup finds them by a lock that a new one may not hold yet.
   for (const Daemon& agent : agents) {
     SignalProcess(agent.process, SIGKILL);
     ReapProgram(agent.process);

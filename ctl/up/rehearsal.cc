@@ -34,12 +34,12 @@ void DeclareStandIns(const v1::JobSpec& spec, std::vector<LocalHost>& hosts) {
 // Cuts each host's request down to its share of this machine's GPUs, where it does not fit.
 void FitToShares(v1::JobSpec& spec, const std::vector<LocalHost>& hosts) {
   for (size_t i = 0; i < hosts.size(); ++i) {
-    const std::vector<std::string>& share = hosts[i].devices;
-    const Demand demand = DemandOn(spec, i, share.size());
+    const std::vector<std::string>& devices = hosts[i].devices;
+    const Demand demand = DemandOn(spec, i, devices.size());
     const bool has_ids = std::ranges::all_of(
-        demand.gpu_ids, [&](const std::string& id) { return std::ranges::count(share, id) > 0; });
-    if (demand.gpus <= share.size() && has_ids) continue;
-    const uint32_t gpus = std::min<size_t>(demand.gpus, share.size());
+        demand.gpu_ids, [&](const std::string& id) { return std::ranges::count(devices, id) > 0; });
+    if (demand.gpus <= devices.size() && has_ids) continue;
+    const uint32_t gpus = std::min<size_t>(demand.gpus, devices.size());
     const uint32_t ranks = gpus == 0 || gpus == demand.gpus ? demand.workers : gpus;
     Say("--local: ", hosts[i].name, " gets ", Count(ranks, "rank"), " on ", Count(gpus, "GPU"),
         " of this machine's, in place of what the job asks for");

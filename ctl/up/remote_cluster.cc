@@ -13,7 +13,7 @@
 namespace muster {
 namespace {
 
-// Each host finds the one that works for it. Loopback is for a host that is this machine.
+// Returns the controller's addresses, for each host to try. Loopback comes last, for this machine.
 absl::StatusOr<std::vector<Endpoint>> WaysToReach(const Endpoint& listening,
                                                   std::optional<Endpoint> given) {
   if (given && given->port == 0) given->port = listening.port;
@@ -42,7 +42,7 @@ absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folde
                    settings.hosts.empty()
                        ? StartSlurmHosts(folder, join)
                        : StartSshHosts(folder, client, settings.hosts, settings.host_folder, join));
-  // Then the config works on the hosts too, where they share the home folder.
+  // Save an address that a host reached, so that the config also works from a shared home folder.
   if (!settings.controller && !joined.address.empty()) {
     config.controller.host = joined.address;
     RETURN_IF_ERROR(SaveConfig(config));

@@ -41,13 +41,13 @@ Environment WithoutTaskOptions(Environment env) {
     return (name.starts_with("SLURM_") || name.starts_with("SRUN_")) && name != "SLURM_JOB_ID" &&
            !name.starts_with("SLURM_CONF") && name != "SLURM_WORKING_CLUSTER";
   });
-  // This node's, which say nothing of the others'.
+  // These list this node's GPUs, and would be wrong on the other nodes.
   for (const v1::Vendor vendor : kVendors) env.erase(VisibleDevicesVariable(vendor));
   return env;
 }
 
-// A task on each node. But where GPUs were granted by the task, a step gets them all only with all
-// the tasks; then each node's first does the work.
+// Returns srun's flags for one task on each node. If Slurm granted GPUs per task, a step gets all
+// of them only by running every task, so all run and the first on each node does the work.
 std::vector<std::string> TaskFlags(uint64_t nodes) {
   Environment env = CurrentEnvironment();
   const std::string on_all = absl::StrCat("--nodes=", nodes);

@@ -48,14 +48,14 @@ absl::StatusOr<std::string> RunOn(const SshHost& host, const char* script,
   std::string command =
       absl::StrCat("sh -c ", ShellQuote(OnOneLine(script)), " ", ShellQuote(host.folder()));
   for (const std::string& word : arguments) absl::StrAppend(&command, " ", ShellQuote(word));
-  // The last two undo what a config may set for logins by hand.
+  // The last two options undo what the user's ssh config may set for interactive logins.
   ASSIGN_OR_RETURN(const ProgramResult result,
                    RunProgram({"ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=20",
                                "-oServerAliveInterval=20", "-oRemoteCommand=none",
                                "-oClearAllForwardings=yes", "--", host.destination(), command},
                               CurrentEnvironment(), kLimit, input));
   if (result.status == 0) return result.output;
-  // A banner or a profile may have had its say first.
+  // Only the last line is the error. A login banner or a profile may have printed the others.
   std::vector<absl::string_view> lines =
       absl::StrSplit(result.errors, '\n', absl::SkipWhitespace());
   while (lines.size() > 1 && absl::StartsWith(lines.back(), "tar: Exiting")) lines.pop_back();
@@ -87,13 +87,13 @@ absl::StatusOr<Fd> MakeBundle(const std::string& token) {
 absl::StatusOr<std::string> StartOn(const SshHost& host, const Fd& bundle, JoinSettings settings) {
   Say(host.name(), ": copying Muster");
   settings.name = host.name();
-  // Opened anew, for an offset of its own.
+  // Reopen the bundle, so that hosts copied in parallel do not share one file offset.
   ASSIGN_OR_RETURN(const Fd input, Open(absl::StrCat("/proc/self/fd/", bundle.get()), O_RDONLY));
   return RunOn(host, kStartHostSh, settings.ToFlags(), input);
 }
 
-// Those that are not connected. The names of any that are idle are freed, since a host that has
-// lost its folder must join as a new one.
+// Returns the hosts that are not connected. It removes the idle ones from the cluster, which frees
+// their names, since a host that has lost its folder must join as a new one.
 absl::StatusOr<std::vector<ListedHost>> FindAbsent(Client& client, std::vector<ListedHost> hosts) {
   ASSIGN_OR_RETURN(const v1::HostList known, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
   for (const v1::HostStatus& status : known.hosts()) {

@@ -23,12 +23,12 @@
 namespace muster {
 namespace {
 
-// What an entry takes in the archive, so that the limit bounds their number too.
+// Each entry counts as this many bytes more, so that the size limit also bounds their number.
 constexpr uint64_t kHeaderBytes = 1024;
 
 absl::StatusOr<ProgramResult> Git(const std::string& folder, std::vector<std::string> arguments) {
   Environment env = CurrentEnvironment();
-  // Set within a git hook, and about another folder.
+  // Inside a git hook these are set, and would point git at another repository.
   for (const char* name : {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}) env.erase(name);
   arguments.insert(arguments.begin(), {"git", "-C", folder});
   return RunProgram(arguments, env, absl::Minutes(10));

@@ -88,7 +88,7 @@ void PlanUpload(const std::string& parent, v1::JobSpec& spec) {
 
 absl::Status SendUpload(Client& client, v1::JobSpec& spec) {
   if (!spec.has_upload()) return absl::OkStatus();
-  // A job that would be refused is not worth the wait.
+  // Ask first whether the controller would refuse the job, to save a slow upload.
   RETURN_IF_ERROR(client.Call(rpc::kPreview, spec).status());
   const std::string earlier_uploads = ParentFolder(ExpandHome(spec.workdir(), HomeFolder()));
   const absl::StatusOr<Snapshot> snapshot = ListSnapshot(spec.upload().source(), earlier_uploads);

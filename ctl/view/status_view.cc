@@ -16,7 +16,7 @@
 namespace muster {
 namespace {
 
-// A larger job is shown a row a host.
+// A job with more ranks than this gets a row for each host, not for each rank.
 constexpr int kMostRankRows = 32;
 
 Cell StateOf(const v1::RankStatus& rank) {
@@ -90,7 +90,7 @@ class Ranks {
     return {.text = oddity, .style = Style::kYellow};
   }
 
-  // The mean of those ranks'.
+  // Adds the mean usage of the ranks from `first` to `last` to the row.
   void AddUsage(int first, int last, Row& row) const {
     const auto mean = [&](auto measure) {
       double sum = 0;

@@ -13,6 +13,7 @@
 #include "absl/strings/string_view.h"
 
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "proto/agent.pb.h"
 
 namespace muster {
@@ -34,7 +35,7 @@ inline std::vector<absl::string_view> CapabilitiesNeeded(const v1::JobSpec& spec
                                                          const Demand& demand) {
   std::vector<absl::string_view> needed;
   const bool uneven = demand.workers < demand.gpus && demand.gpus % demand.workers != 0;
-  if (uneven && spec.launcher() == "paddle") needed.emplace_back(kUnevenRanks);
+  if (uneven && LauncherOf(spec).picks_gpus) needed.emplace_back(kUnevenRanks);
   return needed;
 }
 

@@ -19,6 +19,8 @@ struct Launcher {
   bool one_process_per_host = false;
   // `add_variables` reads the assignment's `peers`, which are otherwise left empty.
   bool needs_peers = false;
+  // `add_variables` tells each rank which GPU is its own.
+  bool picks_gpus = false;
   // The workers are told to dump PyTorch's flight recorder on a timeout, and get a folder for it.
   bool uses_torch_dumps = false;
   // The Python package with which `ctl check` tries an all-reduce, under the launcher of that name.

@@ -60,6 +60,7 @@ void AddPaddleVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
 constexpr Launcher kPaddleLauncher = {.name = "paddle",
                                       .add_variables = AddPaddleVariables,
                                       .needs_peers = true,
+                                      .picks_gpus = true,
                                       .framework = "paddle"};
 
 }  // namespace muster

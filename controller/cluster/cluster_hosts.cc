@@ -5,6 +5,7 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/launcher.h"
 #include "controller/blame/signatures.h"
 #include "controller/cluster/cluster.h"
 
@@ -94,7 +95,7 @@ void Cluster::OnForeignGpuUse(const Host& host, const v1::ForeignGpuUse& use, ab
   };
   // Under `launcher: host` the number is one that the job's own launcher gave.
   const bool names_rank =
-      use.has_rank() && jobs_.at(user->job_id).record().spec().launcher() != "host";
+      use.has_rank() && !LauncherOf(jobs_.at(user->job_id).record().spec()).one_process_per_host;
   warn(user, absl::StrCat(names_rank ? absl::StrCat("rank ", use.rank()) : "the job", " uses ", gpu,
                           owner != nullptr ? absl::StrCat(", which belongs to job ", owner->job_id)
                                            : ", which the job was not given",

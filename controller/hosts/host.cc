@@ -28,10 +28,10 @@ std::string WhyDrained(const Host& host) {
 
 Host Host::FromRecord(const v1::HostRecord& record) {
   Host host{.name = record.name(),
-            .info = record.info(),
             .lost = record.lost(),
             .drain_reason = record.drain_reason(),
             .drain_held_back = record.drain_held_back()};
+  host.SetInfo(record.info());
   for (const v1::Defect& defect : record.defects()) host.defects[defect.kind()] = defect;
   if (record.has_unavailable_since()) {
     host.unavailable_since = FromProto(record.unavailable_since());
@@ -47,6 +47,12 @@ Host Host::FromRecord(const v1::HostRecord& record) {
         .grace = leftover.grace()};
   }
   return host;
+}
+
+void Host::SetInfo(v1::HostInfo new_info) {
+  info = std::move(new_info);
+  kind.clear();
+  for (const v1::Device& device : info.devices()) absl::StrAppend(&kind, device.model(), "\n");
 }
 
 v1::HostRecord Host::ToRecord() const {

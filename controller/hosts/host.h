@@ -38,7 +38,10 @@ struct Lease {
 
 struct Host {
   std::string name;
+  // Set it with SetInfo.
   v1::HostInfo info;
+  // Lists the models of its GPUs. Hosts of one kind can work together.
+  std::string kind;
   bool connected = false;
   bool lost = false;
   // Why an admin has drained it: "by ada: a fan is loud".
@@ -58,6 +61,7 @@ struct Host {
   std::map<std::string, Lease> leases;
 
   static Host FromRecord(const v1::HostRecord& record);
+  void SetInfo(v1::HostInfo new_info);
   v1::HostRecord ToRecord() const;
   v1::HostStatus ToStatus() const;
 

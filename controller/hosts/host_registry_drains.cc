@@ -91,7 +91,8 @@ void HostRegistry::UpdateInfo(Host& host, v1::HostInfo info) {
     *info.mutable_devices() = host.info.devices();
   }
   if (host.info.SerializeAsString() == info.SerializeAsString()) return;
-  const v1::HostInfo before = std::exchange(host.info, info);
+  const v1::HostInfo before = host.info;
+  host.SetInfo(info);
   OnChanged(host);
   if (before.boot_id() != info.boot_id()) ClearDefect(host, v1::Defect::GPU_NEEDS_RESET);
 

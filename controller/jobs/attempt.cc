@@ -209,8 +209,9 @@ void Attempt::Warn(int machine_rank, const std::string& warning) {
 void Attempt::Cancel(const Verdict& verdict, bool skip_grace, absl::Time now) {
   // With every rank gone there is nothing to stop, only output to wait for.
   if (ended() || all_gone()) return;
-  StopFor(verdict, now);
+  // In this order, hosts get one stop. Otherwise the stop signal would race with SIGKILL.
   if (skip_grace) Stop(absl::ZeroDuration(), now);
+  StopFor(verdict, now);
   Advance(now);
 }
 

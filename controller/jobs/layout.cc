@@ -8,6 +8,7 @@
 
 #include "common/base/address.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -38,7 +39,7 @@ v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> place
     host.set_machine_rank(machine_rank);
     host.set_first_rank(WorldSize(attempt));
     const uint32_t workers = DemandOn(spec, machine_rank, host.gpu_ids_size()).workers;
-    host.set_rank_count(spec.launcher() == "host" ? 1 : workers);
+    host.set_rank_count(LauncherOf(spec).one_process_per_host ? 1 : workers);
     v1::AssignmentRecord& assignment = *attempt.add_assignments();
     *assignment.mutable_host() = std::move(host);
     assignment.set_workers(workers);
@@ -73,7 +74,7 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
                                                         assignment.mutable_spec());
   assignment.mutable_spec()->set_ranks_per_host(attempt.assignments(machine_rank).workers());
   assignment.set_vendor(attempt.assignments(machine_rank).vendor());
-  if (spec.launcher() == "paddle") {
+  if (LauncherOf(spec).needs_peers) {
     for (const v1::AssignmentRecord& peer : attempt.assignments())
       *assignment.add_peers() = peer.host();
   }

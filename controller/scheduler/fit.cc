@@ -75,13 +75,6 @@ struct OldAgents {
   std::vector<std::string> names;
 };
 
-// Hosts of one kind can work together.
-std::string KindOf(const Host& host) {
-  std::string kind;
-  for (const v1::Device& device : host.info.devices()) absl::StrAppend(&kind, device.model(), "\n");
-  return kind;
-}
-
 absl::StatusOr<HostGroup> FindNamed(const v1::JobSpec& spec, const std::string& user,
                                     const Hosts& hosts) {
   HostGroup group;
@@ -109,14 +102,14 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
                           });
   absl::Status first_misfit;
   OldAgents old;
-  std::map<std::string, HostGroup> by_kind;
+  std::map<absl::string_view, HostGroup> by_kind;
   for (const auto& [name, host] : hosts) {
     absl::Status fits = CheckHost(host, spec, 0, user);
     if (fits.ok() && needs_gpus && host.info.devices().empty()) {
       fits = Refused(name, " has no GPU (set gpus: 0 for a CPU job)");
     }
     if (fits.ok() && !old.Add(host, spec, 0))
-      by_kind[takes_none ? "" : KindOf(host)].push_back(&host);
+      by_kind[takes_none ? absl::string_view() : host.kind].push_back(&host);
     first_misfit.Update(fits);
   }
 

@@ -116,29 +116,28 @@ bool Placer::HasRoom(const Host& host) const {
 }
 
 bool Placer::MayGetAnything(const v1::JobRecord& job, HostFilter counts) {
-  if (!with_room_) {
-    with_room_.emplace();
+  if (!std::exchange(room_is_known_, true)) {
     for (const auto& [name, host] : hosts_) {
       any_gpus_ = any_gpus_ || !host.info.devices().empty();
-      if (HasRoom(host)) with_room_->push_back(&host);
+      if (HasRoom(host)) with_room_[name] = &host;
     }
   }
   const v1::JobSpec& spec = job.spec();
   if (spec.hosts().empty()) {
     return DemandOn(spec, 0, any_gpus_ ? 1 : 0).gpus == 0 ||
-           std::ranges::any_of(*with_room_, [&](const Host* host) {
-             return counts(*host) && MaySuit(*host, spec, job.user());
+           std::ranges::any_of(with_room_, [&](const auto& entry) {
+             return counts(*entry.second) && MaySuit(*entry.second, spec, job.user());
            });
   }
-  bool needs_gpus = false;
+  const auto has_room = [&](const v1::HostRequest& host) {
+    return with_room_.contains(host.name());
+  };
+  if (std::ranges::any_of(spec.hosts(), has_room)) return true;
   for (int i = 0; i < spec.hosts_size(); ++i) {
-    const std::string& name = spec.hosts(i).name();
-    if (std::ranges::binary_search(*with_room_, name, {}, &Host::name)) return true;
-    if (needs_gpus) continue;
-    const auto host = hosts_.find(name);
-    needs_gpus = host == hosts_.end() || DemandOf(job, i, host->second).gpus > 0;
+    const auto host = hosts_.find(spec.hosts(i).name());
+    if (host == hosts_.end() || DemandOf(job, i, host->second).gpus > 0) return false;
   }
-  return !needs_gpus;
+  return true;
 }
 
 std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job, absl::Time now) {
@@ -154,8 +153,7 @@ std::vector<v1::JobHost> Placer::PlaceAgain(const v1::JobRecord& job, absl::Time
 void Placer::Claim(const std::vector<Offer>& offers) {
   for (const Offer& offer : offers) {
     for (const std::string& id : offer.gpu_ids) claimed_.emplace(offer.host, id);
-    if (with_room_ && !offer.gpu_ids.empty() && !HasRoom(*offer.host))
-      std::erase(*with_room_, offer.host);
+    if (!offer.gpu_ids.empty() && !HasRoom(*offer.host)) with_room_.erase(offer.host->name);
   }
 }
 
@@ -295,8 +293,9 @@ Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t p
   };
   // One that another process is using goes only to a job that names it.
   for (const std::string& id : demand.gpu_ids) consider(id);
+  const bool full = room_is_known_ && !with_room_.contains(host.name);
   std::vector<std::string> others =
-      demand.gpu_ids.empty() ? host.GpuIds() : std::vector<std::string>();
+      demand.gpu_ids.empty() && !full ? host.GpuIds() : std::vector<std::string>();
   std::ranges::stable_partition(
       others, [&](const std::string& id) { return std::ranges::count(preferred_gpus, id) > 0; });
   for (const std::string& id : others) {
@@ -316,6 +315,7 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job, const Ho
   const v1::JobSpec& spec = job.spec();
   const bool named = !spec.hosts().empty();
   std::vector<Offer> offers;
+  offers.reserve(group.size());
   for (size_t i = 0; i < group.size(); ++i) {
     if (!counts(*group[i])) continue;
     offers.push_back(OfferOf(*group[i], DemandOf(job, named ? i : 0, *group[i]),
@@ -324,11 +324,13 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job, const Ho
   if (offers.size() < HostCount(spec)) return {};
   if (named) return offers;
   // The tightest fit leaves whole hosts for jobs that need them. CPU jobs spread out instead.
-  std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
-    const Host& host = *offer.host;
-    return std::tuple(!offer.whole(), host.unavailable_since.has_value(), offer.missing_gpus,
-                      host.drain_held_back, offer.spare_gpus, offer.jobs);
-  });
+  std::ranges::nth_element(
+      offers, offers.begin() + HostCount(spec) - 1, {}, [](const Offer& offer) {
+        const Host& host = *offer.host;
+        return std::tuple(!offer.whole(), host.unavailable_since.has_value(), offer.missing_gpus,
+                          host.drain_held_back, offer.spare_gpus, offer.jobs,
+                          absl::string_view(host.name));
+      });
   offers.resize(HostCount(spec));
   // Only machine rank 0 binds the port.
   std::ranges::sort(offers, {}, [](const Offer& offer) {

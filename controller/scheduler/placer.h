@@ -95,9 +95,10 @@ class Placer {
   const Hosts& hosts_;
   const PortLeases& ports_;
   absl::flat_hash_set<std::pair<const Host*, std::string>> claimed_;
-  // The hosts that have a GPU that is neither held nor claimed. They are looked for when first
-  // needed.
-  std::optional<std::vector<const Host*>> with_room_;
+  // The hosts that have a GPU that is neither held nor claimed, by name. Place looks for them when
+  // it first needs them.
+  absl::flat_hash_map<absl::string_view, const Host*> with_room_;
+  bool room_is_known_ = false;
   bool any_gpus_ = false;
   // What the placed jobs take, until their leases show it.
   absl::flat_hash_map<const Host*, size_t> unleased_jobs_;

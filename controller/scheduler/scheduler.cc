@@ -84,7 +84,10 @@ std::vector<v1::JobHost> Scheduler::Preview(const v1::JobRecord& job, absl::Time
     if (!placed.empty()) break;
     Hosts idle;
     for (const auto& [name, host] : hosts_) {
-      idle[name] = {.name = name, .info = host.info, .connected = revive || host.connected};
+      idle[name] = {.name = name,
+                    .info = host.info,
+                    .kind = host.kind,
+                    .connected = revive || host.connected};
       idle[name].info.clear_device_trouble();
     }
     placed = Placer(idle, PortLeases()).Place(job, now);

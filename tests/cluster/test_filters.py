@@ -1,4 +1,4 @@
-"""Output that passes through a filter, such as `tee`, arrives to its end or says that it did not."""
+"""Output that passes through a filter, such as `tee`, arrives whole or says that it did not."""
 
 import pytest
 

@@ -328,6 +328,13 @@ TEST_F(ClusterTest, AHostWhoseDrainIsHeldBackIsChosenLast) {
   EXPECT_THAT(Orders(), ElementsAre("c find_port", "b find_port"));
 }
 
+TEST_F(ClusterTest, ACancelWithNoGraceSendsEachHostOneStop) {
+  StartJob();
+  cluster_->Cancel(1, "ada", /*skip_grace=*/true, now_);
+  EXPECT_THAT(Orders(), ElementsAre("a stop", "b stop"));
+  EXPECT_EQ(Status().cause().kind(), v1::Cause::CANCELLED);
+}
+
 TEST_F(ClusterTest, AChangeStoresOnlyTheAttemptsThatItTouched) {
   ASSERT_TRUE(Submit("restarts: 9").ok());
   for (int attempt = 1; attempt <= 3; ++attempt) {

@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <string>
 
-#include "agent/keeper/keeper.h"
-#include "agent/keeper/unpack.h"
+#include "agent/keeper/preparation/unpack.h"
+#include "agent/keeper/runtime/keeper.h"
 #include "common/base/status.h"
 #include "common/base/tuning.h"
 #include "common/base/version.h"

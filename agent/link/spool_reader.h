@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-#include "agent/keeper/attempt_folder.h"
+#include "agent/keeper/channel/attempt_folder.h"
 
 namespace muster {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/attempts/mark.h"
-#include "agent/keeper/step.h"
+#include "agent/keeper/preparation/step.h"
 #include "agent/machine/host_plan.h"
 #include "agent/machine/sweep.h"
 #include "common/base/logging.h"

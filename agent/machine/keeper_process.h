@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 
-#include "agent/keeper/attempt_folder.h"
+#include "agent/keeper/channel/attempt_folder.h"
 #include "common/os/fd.h"
 #include "proto/keeper.pb.h"
 

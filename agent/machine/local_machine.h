@@ -13,8 +13,8 @@
 #include <string>
 
 #include "agent/attempts/attempts.h"
-#include "agent/keeper/attempt_folder.h"
-#include "agent/keeper/message_socket.h"
+#include "agent/keeper/channel/attempt_folder.h"
+#include "agent/keeper/channel/message_socket.h"
 #include "agent/link/log_shipper.h"
 #include "agent/link/upload_fetch.h"
 #include "agent/machine/machine_settings.h"

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 
 #include "agent/attempts/mark.h"
-#include "agent/keeper/cgroup.h"
+#include "agent/keeper/process/cgroup.h"
 #include "common/base/status.h"
 #include "common/os/environment.h"
 #include "common/os/pidfd.h"

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 
-#include "agent/keeper/tail.h"
+#include "agent/keeper/output/tail.h"
 #include "common/base/address.h"
 #include "common/base/text.h"
 #include "common/base/times.h"

@@ -1,5 +1,5 @@
 // Stands in for muster-keeper and its processes, which are all I/O. It follows
-// agent/keeper/keeper.h.
+// agent/keeper/runtime/keeper.h.
 #pragma once
 
 #include <functional>

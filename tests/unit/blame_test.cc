@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "agent/keeper/tail.h"
+#include "agent/keeper/output/tail.h"
 #include "common/base/times.h"
 #include "controller/blame/stacks.h"
 #include "controller/blame/verdict.h"

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_split.h"
 
-#include "agent/keeper/spool_writer.h"
+#include "agent/keeper/output/spool_writer.h"
 #include "agent/link/spool_reader.h"
 #include "controller/logs/log_pruner.h"
 #include "controller/logs/log_reader.h"

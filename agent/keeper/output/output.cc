@@ -1,0 +1,146 @@
+#include "agent/keeper/output/output.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+
+#include "agent/keeper/process/process_tree.h"
+#include "common/base/status.h"
+
+namespace muster {
+namespace {
+
+// Ranks wait this long for a disk that has stopped. After that, output is dropped instead.
+constexpr absl::Duration kPatience = absl::Milliseconds(500);
+
+}  // namespace
+
+Output::Reader::Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t source)
+    : pipe(std::move(read_end)), stream(kind), readable(output.loop_, [this, &output, source] {
+        output.ReadOnce(source, *this);
+        output.PauseIfFull();
+      }) {
+  readable.WhenReadable(pipe.get());
+}
+
+Output::Output(EventLoop& loop, const SteadyClock& clock, SpoolWriter& spool)
+    : loop_(loop),
+      clock_(clock),
+      spool_(spool),
+      buffer_(kMaxRecordData, '\0'),
+      patience_(loop, [this] {
+        disk_stalled_ = true;
+        Resume();
+      }) {}
+
+absl::StatusOr<Fd> Output::AddPipe(int32_t source, v1::LogChunk::Stream stream) {
+  ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
+  sources_[source].readers.emplace_back(*this, std::move(pipe.read), stream, source);
+  return std::move(pipe.write);
+}
+
+void Output::Note(int32_t source, absl::string_view line) {
+  Record({.source = source,
+          .stream = v1::LogChunk::NOTE,
+          .data = absl::StrCat(line.substr(0, kMaxRecordData - 1), "\n")});
+}
+
+const Tail& Output::TailOf(int32_t source) {
+  Drain(source);
+  return sources_[source].tail;
+}
+
+void Output::NoteCut(const std::string& pipe) {
+  for (auto& [id, source] : sources_) {
+    source.cut = source.cut || std::ranges::any_of(source.readers, [&](const Reader& reader) {
+                   return !pipe.empty() && PipeOf(getpid(), reader.pipe.get()) == pipe;
+                 });
+  }
+}
+
+v1::OutputSizes Output::Finish() {
+  v1::OutputSizes sizes;
+  for (auto& [id, source] : sources_) {
+    Drain(id);
+    if (source.cut) {
+      // As output and not as a note, so that it stays with the log wherever that is written.
+      const bool mid_line = std::ranges::any_of(source.readers, &Reader::mid_line);
+      Record({.source = id,
+              .stream = v1::LogChunk::STDOUT,
+              .data = absl::StrCat(mid_line ? "\n" : "", kEndMayBeMissing, "\n")});
+    }
+    source.readers.clear();
+    if (source.sequence == 0) continue;
+    (*sizes.mutable_by_source())[id] = source.sequence;
+    Record({.source = id, .stream = v1::LogChunk::END});
+  }
+  return sizes;
+}
+
+void Output::OnSpoolProgress() {
+  disk_stalled_ = false;
+  if (patience_.pending()) Resume();
+}
+
+size_t Output::ReadOnce(int32_t source, Reader& reader) {
+  const ssize_t count = read(reader.pipe.get(), buffer_.data(), buffer_.size());
+  if (count == 0) {
+    reader.readable.Cancel();
+    reader.pipe.Close();
+  }
+  if (count <= 0) return 0;
+  const absl::string_view data(buffer_.data(), count);
+  Record(
+      {.source = source, .stream = reader.stream, .continues_line = reader.mid_line, .data = data});
+  reader.mid_line = data.back() != '\n';
+
+  last_write_ = clock_.Now();
+  Tail& tail = sources_[source].tail;
+  reader.stream == v1::LogChunk::STDERR ? tail.AddErrors(data, last_write_)
+                                        : tail.AddOutput(data, last_write_);
+  return count;
+}
+
+void Output::Drain(int32_t source) {
+  for (Reader& reader : sources_[source].readers) {
+    // Only what is there now: a grandchild may go on writing for ever.
+    int waiting = 0;
+    ioctl(reader.pipe.get(), FIONREAD, &waiting);
+    while (waiting > 0) {
+      const size_t count = ReadOnce(source, reader);
+      if (count == 0) break;
+      waiting -= static_cast<int>(count);
+    }
+  }
+}
+
+void Output::Record(LogRecord record) {
+  Source& source = sources_[record.source];
+  record.unix_nanos = absl::GetCurrentTimeNanos();
+  record.sequence = source.sequence;
+  source.sequence = record.next_sequence();
+  spool_.Add(record);
+}
+
+void Output::PauseIfFull() {
+  if (disk_stalled_ || patience_.pending() || !spool_.full()) return;
+  patience_.After(kPatience);
+  for (auto& [id, source] : sources_) {
+    for (Reader& reader : source.readers) reader.readable.Cancel();
+  }
+}
+
+void Output::Resume() {
+  patience_.Cancel();
+  for (auto& [id, source] : sources_) {
+    for (Reader& reader : source.readers) {
+      if (reader.pipe.valid()) reader.readable.WhenReadable(reader.pipe.get());
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,173 @@
+#include "agent/keeper/preparation/preparation.h"
+
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+
+#include "agent/keeper/preparation/nccl_config.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/os/signals.h"
+
+namespace muster {
+namespace {
+
+// The exit status of the final checks if they pass, and NCCL's files name an interface.
+constexpr int kNcclConfigNamesInterface = 3;
+
+}  // namespace
+
+v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message) {
+  v1::Fault fault;
+  fault.set_kind(kind);
+  fault.set_message(Printable(message));
+  return fault;
+}
+
+Preparation::Preparation(EventLoop& loop, const v1::Plan& plan, Inheritance inheritance,
+                         Output& output, Handlers handlers)
+    : plan_(plan),
+      source_(HostSource(plan.machine_rank())),
+      inheritance_(std::move(inheritance)),
+      output_(output),
+      handlers_(std::move(handlers)),
+      health_timeout_(loop, [this] {
+        const std::string limit = ShortDuration(FromProto(plan_.health_check().timeout()));
+        Finish(WithOutput(MakeFault(v1::Fault::UNHEALTHY, "the health check took over " + limit)));
+      }) {}
+
+void Preparation::OnUpload(absl::StatusOr<Fd> archive) {
+  if (stage_ != Stage::kFetchUpload || !handlers_.done) return;
+  if (archive.ok()) {
+    archive_ = *std::move(archive);
+    Enter(Stage::kUnpack);
+  } else {
+    Finish(MakeFault(v1::Fault::HOST,
+                     Annotate(archive.status(), "cannot fetch the upload").message()));
+  }
+}
+
+bool Preparation::OnChildEnded(pid_t pid, int code, int signal) {
+  if (!running_ || running_->pid != pid) return false;
+  const RunningStep ended = std::exchange(running_, std::nullopt).value_or(RunningStep());
+  health_timeout_.Cancel();
+  if (!handlers_.done) return true;
+  if (stage_ == Stage::kFindUpload && code != 0) {
+    stage_ = Stage::kFetchUpload;
+    handlers_.want_upload();
+  } else if (stage_ == Stage::kFindPrograms && code == kNcclConfigNamesInterface) {
+    nccl_config_names_interface_ = true;
+    Finish(std::nullopt);
+  } else if (const auto fault = FindFault(ended, code, signal);
+             fault || stage_ == Stage::kFindPrograms) {
+    Finish(fault);
+  } else {
+    if (stage_ == Stage::kStep) ++step_;
+    Enter(stage_ == Stage::kHealthCheck ? Stage::kFindUpload : Stage::kStep);
+  }
+  return true;
+}
+
+Inheritance Preparation::InheritanceOf(const v1::RankLaunch& launch) const {
+  Inheritance inheritance = inheritance_;
+  inheritance.env = LaunchEnvironment(std::move(inheritance.env), plan_, launch);
+  if (nccl_config_names_interface_) inheritance.env.erase(kNcclInterfaceVariable);
+  return inheritance;
+}
+
+void Preparation::Enter(Stage stage) {
+  stage_ = stage;
+  if (stage_ == Stage::kHealthCheck && !plan_.has_health_check()) stage_ = Stage::kFindUpload;
+  if (stage_ == Stage::kFindUpload && !plan_.has_upload()) stage_ = Stage::kStep;
+  if (stage_ == Stage::kStep && step_ == plan_.steps_size()) stage_ = Stage::kFindPrograms;
+  output_.ClearTail(source_);
+  absl::StatusOr<RunningStep> started = StartCurrent();
+  archive_.Close();
+  if (started.ok()) {
+    running_ = *std::move(started);
+  } else {
+    Finish(MakeFault(v1::Fault::HOST, started.status().message()));
+  }
+}
+
+absl::StatusOr<RunningStep> Preparation::StartCurrent() {
+  ASSIGN_OR_RETURN(const Fd output, stage_ == Stage::kFindUpload
+                                        ? MakeMemoryFile("")
+                                        : output_.AddPipe(source_, v1::LogChunk::STDOUT));
+  switch (stage_) {
+    case Stage::kHealthCheck:
+      health_timeout_.After(FromProto(plan_.health_check().timeout()));
+      return StartHealthCheck(plan_.health_check(), output.get());
+    case Stage::kStep:
+      return StartStep(plan_.steps(step_), plan_.account(), inheritance_, output.get());
+    case Stage::kFindUpload:
+      return StartTool({}, /*check_only=*/true, output.get());
+    case Stage::kUnpack:
+      // By this name, the user need not be able to reach the keeper's folder.
+      return StartTool({"/proc/self/exe", "--unpack", plan_.workdir()}, /*check_only=*/false,
+                       output.get());
+    default:
+      return StartFinalChecks(output.get());
+  }
+}
+
+absl::StatusOr<RunningStep> Preparation::StartFinalChecks(int errors) {
+  Environment jobs_own = inheritance_.env;
+  Apply(plan_.env(), jobs_own);
+  std::vector<std::string> nccl_files;
+  if (!jobs_own.contains(kNcclInterfaceVariable)) {
+    nccl_files = NcclConfigFiles(jobs_own, plan_.account().home());
+  }
+  return StartTool(
+      {plan_.programs().begin(), plan_.programs().end()}, /*check_only=*/true, errors,
+      [&] { return AnyNamesNcclInterface(nccl_files) ? kNcclConfigNamesInterface : 0; });
+}
+
+absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv, bool check_only,
+                                                   int errors, std::function<int()> after_check) {
+  Inheritance inheritance = InheritanceOf(v1::RankLaunch());
+  std::map<int, int> descriptors = {{STDERR_FILENO, errors}};
+  if (archive_.valid()) {
+    inheritance.folder = std::string("/");
+    descriptors[STDIN_FILENO] = archive_.get();
+  }
+  ASSIGN_OR_RETURN(const pid_t pid, Spawn({.account = plan_.account(),
+                                           .inheritance = inheritance,
+                                           .argv = std::move(argv),
+                                           .descriptors = descriptors,
+                                           .check_only = check_only,
+                                           .after_check = std::move(after_check)}));
+  return RunningStep{.pid = pid};
+}
+
+std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int code, int signal) {
+  const bool is_step = stage_ == Stage::kStep;
+  const std::string name = is_step ? plan_.steps(step_).name() : "the health check";
+  // So that the next step's tail holds nothing of this one's.
+  const Tail& tail = output_.TailOf(source_);
+  if (code != 0 || signal != 0) {
+    if (!is_step && stage_ != Stage::kHealthCheck) {
+      return MakeFault(v1::Fault::PREPARE, absl::StripAsciiWhitespace(tail.Text()));
+    }
+    if (is_step && signal == 0 && !plan_.steps(step_).failure().empty()) {
+      return WithOutput(MakeFault(v1::Fault::PREPARE, plan_.steps(step_).failure()));
+    }
+    return WithOutput(MakeFault(is_step ? v1::Fault::PREPARE : v1::Fault::UNHEALTHY,
+                                absl::StrCat(name, " ", DescribeExit(code, signal))));
+  }
+  if (!is_step || !plan_.steps(step_).inherited()) return std::nullopt;
+  const absl::Status taken = TakeLegacy(ended, inheritance_);
+  if (taken.ok()) return std::nullopt;
+  return MakeFault(v1::Fault::PREPARE, absl::StrCat(name, " ", taken.message()));
+}
+
+v1::Fault Preparation::WithOutput(v1::Fault fault) {
+  fault.set_last_output(output_.TailOf(source_).Text());
+  return fault;
+}
+
+void Preparation::Finish(const std::optional<v1::Fault>& fault) {
+  if (const auto done = std::exchange(handlers_.done, nullptr)) done(fault);
+}
+
+}  // namespace muster

@@ -1,0 +1,70 @@
+// Gets a host ready: the health check, the upload, the plan's steps, and then a look for the
+// working folder, the programs and NCCL's config files. One runs at a time.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "agent/keeper/output/output.h"
+#include "agent/keeper/preparation/step.h"
+#include "common/os/event_loop.h"
+
+namespace muster {
+
+v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message);
+
+class Preparation {
+ public:
+  struct Handlers {
+    // The working folder is not there. Leads to OnUpload.
+    std::function<void()> want_upload;
+    // Runs once, with nothing if the host is ready.
+    std::function<void(const std::optional<v1::Fault>&)> done;
+  };
+
+  Preparation(EventLoop& loop, const v1::Plan& plan, Inheritance inheritance, Output& output,
+              Handlers handlers);
+
+  void Start() { Enter(Stage::kHealthCheck); }
+
+  // Nothing more is started, and `done` does not run.
+  void Abandon() { handlers_.done = nullptr; }
+  void OnUpload(absl::StatusOr<Fd> archive);
+
+  // Returns whether the child was one of its own.
+  bool OnChildEnded(pid_t pid, int code, int signal);
+
+  bool unpacking() const { return stage_ == Stage::kUnpack && running_; }
+
+  // What the steps so far hand down to that rank.
+  Inheritance InheritanceOf(const v1::RankLaunch& launch) const;
+
+ private:
+  enum class Stage { kHealthCheck, kFindUpload, kFetchUpload, kUnpack, kStep, kFindPrograms };
+
+  // Starts that stage, or the first after it that the plan has.
+  void Enter(Stage stage);
+
+  absl::StatusOr<RunningStep> StartCurrent();
+  absl::StatusOr<RunningStep> StartTool(std::vector<std::string> argv, bool check_only, int errors,
+                                        std::function<int()> after_check = nullptr);
+  absl::StatusOr<RunningStep> StartFinalChecks(int errors);
+  std::optional<v1::Fault> FindFault(const RunningStep& ended, int code, int signal);
+  v1::Fault WithOutput(v1::Fault fault);
+  void Finish(const std::optional<v1::Fault>& fault);
+
+  const v1::Plan& plan_;
+  const int32_t source_;
+  Inheritance inheritance_;
+  Output& output_;
+  Handlers handlers_;
+  Stage stage_ = Stage::kHealthCheck;
+  // An index into the plan's steps.
+  int step_ = 0;
+  Fd archive_;
+  bool nccl_config_names_interface_ = false;
+  std::optional<RunningStep> running_;
+  Event health_timeout_;
+};
+
+}  // namespace muster

@@ -1,0 +1,109 @@
+#include "agent/keeper/preparation/step.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
+
+#include "common/base/status.h"
+
+namespace muster {
+namespace {
+
+// Numbers that no script is likely to use.
+constexpr int kScriptFd = 213;
+constexpr int kLegacyFd = 214;
+constexpr size_t kMaxLegacyBytes = size_t{8} << 20;
+
+// The script comes by descriptor, since argv is public. This is one line, so that bash numbers the
+// script's lines from 1. A trap stands in for `set -e`, which would also reach into the functions
+// and sourced files of conda and the like, and they are not written for it.
+std::string Driver() {
+  return absl::Substitute(
+      R"(IFS= read -r -d '' __preamble <&$0; IFS= read -r -d '' __script <&$0; exec $0<&-; )"
+      R"(eval "$$__preamble"; )"
+      R"(__finish() { set +eux; trap - ERR EXIT; )"
+      R"sh(printf '%s\0' "$$PWD" "$$(umask)" "$$(</proc/$$$$/limits)"; command -p env -0; } )sh"
+      R"(>&$1 2>/dev/null; )"
+      R"(trap '[ $$? != 0 ] || __finish' EXIT; )"
+      R"(trap '__status=$$?; [ -n "$${BASH_SOURCE-}" ] || { [[ $$BASH_COMMAND == *__script* ]] || )"
+      R"(echo "$$0: stopped at: $$BASH_COMMAND" >&2; exit $$__status; }' ERR; )"
+      R"(eval "$$__script"; { __finish; } 2>/dev/null)",
+      kScriptFd, kLegacyFd);
+}
+
+// After a heading, /proc/PID/limits has a line for each resource, in order of number.
+std::map<int, rlimit> ParseLimits(absl::string_view table) {
+  constexpr size_t kNameWidth = 26;
+  const auto value = [](absl::string_view word) {
+    rlim_t number = 0;
+    return absl::SimpleAtoi(word, &number) ? number : RLIM_INFINITY;
+  };
+  std::map<int, rlimit> limits;
+  const std::vector<absl::string_view> lines = absl::StrSplit(table, '\n');
+  for (size_t i = 1; i < lines.size(); ++i) {
+    const std::vector<absl::string_view> words =
+        absl::StrSplit(absl::ClippedSubstr(lines[i], kNameWidth), ' ', absl::SkipEmpty());
+    if (words.size() < 2) continue;
+    limits[static_cast<int>(i - 1)] = {.rlim_cur = value(words[0]), .rlim_max = value(words[1])};
+  }
+  return limits;
+}
+
+}  // namespace
+
+absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& account,
+                                      const Inheritance& inheritance, int output) {
+  ASSIGN_OR_RETURN(const Fd script, MakeMemoryFile(step.preamble() + '\0' + step.script() + '\0'));
+  RunningStep running;
+  ASSIGN_OR_RETURN(running.legacy, MakeMemoryFile(""));
+  ASSIGN_OR_RETURN(running.pid,
+                   Spawn({.account = account,
+                          .inheritance = inheritance,
+                          .argv = {"/bin/bash", step.login() ? "-lc" : "-c", Driver(), step.name()},
+                          .descriptors = {{STDOUT_FILENO, output},
+                                          {STDERR_FILENO, output},
+                                          {kScriptFd, script.get()},
+                                          {kLegacyFd, running.legacy.get()}}}));
+  return running;
+}
+
+std::vector<std::string> HealthCheckCommand(const v1::HealthCheck& check) {
+  return {"/bin/bash", "-o", "pipefail", "-c", check.command()};
+}
+
+absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output) {
+  v1::Account own;
+  own.set_uid(geteuid());
+  Inheritance inheritance{.folder = "/"};
+  Apply(check.env(), inheritance.env);
+  ASSIGN_OR_RETURN(const pid_t pid,
+                   Spawn({.account = own,
+                          .inheritance = inheritance,
+                          .argv = HealthCheckCommand(check),
+                          .descriptors = {{STDOUT_FILENO, output}, {STDERR_FILENO, output}}}));
+  return RunningStep{.pid = pid};
+}
+
+absl::Status TakeLegacy(const RunningStep& step, Inheritance& inheritance) {
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(step.legacy.get()));
+  if (size > kMaxLegacyBytes) return Invalid("left an environment larger than 8 MiB");
+  ASSIGN_OR_RETURN(const std::string text, ReadAt(step.legacy.get(), 0, size));
+  const std::vector<absl::string_view> parts = absl::StrSplit(text, absl::MaxSplits('\0', 3));
+  if (parts.size() < 4 || parts[3].empty()) {
+    return Invalid("left no environment for the ranks to inherit; it must not use exec");
+  }
+  inheritance.folder = std::string(parts[0]);
+  inheritance.umask = std::strtoul(std::string(parts[1]).c_str(), nullptr, 8);
+  inheritance.limits = ParseLimits(parts[2]);
+  inheritance.env = ParseEnvironment(parts[3]);
+  for (const char* shells_own : {"_", "OLDPWD", "SHLVL"}) inheritance.env.erase(shells_own);
+  return absl::OkStatus();
+}
+
+}  // namespace muster

@@ -1,0 +1,190 @@
+#include "agent/keeper/process/spawn.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <deque>
+#include <initializer_list>
+#include <tuple>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+#include "common/base/status.h"
+#include "common/job/exit_codes.h"
+
+namespace muster {
+namespace {
+
+constexpr int kCannotRun = 126;
+
+struct Program {
+  const char* name;
+  std::vector<std::string> candidates;
+};
+
+// All that the child needs, made before the fork: the keeper has threads, so the child must not
+// allocate.
+struct Prepared {
+  pid_t keeper = getpid();
+  std::vector<gid_t> groups;
+  std::vector<std::string> variables;
+  std::vector<const char*> envp;
+  std::vector<const char*> argv;
+  std::vector<Program> programs;
+  std::string path;
+};
+
+Program Locate(const std::string& name, const std::string& path) {
+  if (absl::StrContains(name, '/')) return {.name = name.c_str(), .candidates = {name}};
+  Program program{.name = name.c_str()};
+  for (const absl::string_view folder : absl::StrSplit(path, ':')) {
+    program.candidates.push_back(absl::StrCat(folder.empty() ? "." : folder, "/", name));
+  }
+  return program;
+}
+
+void Prepare(const SpawnRequest& request, Prepared& prepared) {
+  prepared.groups.assign(request.account.groups().begin(), request.account.groups().end());
+  for (const auto& [name, value] : request.inheritance.env) {
+    prepared.variables.push_back(absl::StrCat(name, "=", value));
+    if (name == "PATH") prepared.path = value;
+  }
+  for (const std::string& variable : prepared.variables) prepared.envp.push_back(variable.c_str());
+  prepared.envp.push_back(nullptr);
+  for (const std::string& word : request.argv) {
+    const bool is_function = request.inheritance.env.contains("BASH_FUNC_" + word + "%%");
+    if (request.check_only ? !is_function : prepared.argv.empty()) {
+      prepared.programs.push_back(Locate(word, prepared.path));
+    }
+    prepared.argv.push_back(word.c_str());
+  }
+  prepared.argv.push_back(nullptr);
+}
+
+[[noreturn]] void Fail(int status, std::initializer_list<const char*> words) {
+  for (const char* word : words) std::ignore = write(STDERR_FILENO, word, std::strlen(word));
+  std::ignore = write(STDERR_FILENO, "\n", 1);
+  _exit(status);
+}
+
+void PassDescriptors(const std::map<int, int>& descriptors) {
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  for (const auto& [number, fd] : descriptors) {
+    if (dup2(fd, number) < 0) Fail(kCannotRun, {"cannot pass a file: ", strerrordesc_np(errno)});
+  }
+}
+
+void JoinCgroup(const std::string& processes_file) {
+  if (processes_file.empty()) return;
+  if (write(open(processes_file.c_str(), O_WRONLY | O_CLOEXEC), "0", 1) != 1) {
+    Fail(kCannotRun, {"cannot join ", processes_file.c_str(), ": ", strerrordesc_np(errno)});
+  }
+}
+
+void BecomeUser(const SpawnRequest& request, const std::vector<gid_t>& groups) {
+  const v1::Account& account = request.account;
+  if (account.uid() == geteuid()) return;
+  // Opening /dev/stdout or /dev/stderr needs rights to the pipe behind it.
+  for (const auto& [number, fd] : request.descriptors) {
+    std::ignore = fchown(number, account.uid(), account.gid());
+  }
+  // glibc's wrappers would wait for the keeper's other threads, which the child does not have.
+  if (syscall(SYS_setgroups, groups.size(), groups.data()) != 0 ||
+      syscall(SYS_setgid, account.gid()) != 0 || syscall(SYS_setuid, account.uid()) != 0) {
+    Fail(kCannotRun, {"cannot become ", account.name().c_str(), ": ", strerrordesc_np(errno)});
+  }
+}
+
+void ResetSignals() {
+  // posix_spawn leaves glibc's own two signals ignored, and glibc's sigaction refuses to touch
+  // them.
+  const std::array<uint64_t, 4> default_action{};
+  for (const int signal : {32, 33}) {
+    syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, sizeof(uint64_t));
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+// Returns only if `check_only` and the program is there.
+void Run(const Program& program, const Prepared& prepared, bool check_only) {
+  int error = ENOENT;
+  for (const std::string& candidate : program.candidates) {
+    struct stat info{};
+    if (stat(candidate.c_str(), &info) != 0) continue;
+    if (!S_ISREG(info.st_mode) || access(candidate.c_str(), X_OK) != 0) {
+      error = EACCES;
+      continue;
+    }
+    if (check_only) return;
+    execve(candidate.c_str(), const_cast<char* const*>(prepared.argv.data()),
+           const_cast<char* const*>(prepared.envp.data()));
+    const bool bad_script = errno == ENOENT || errno == ENOEXEC;
+    Fail(kCannotRun, {"cannot run ", candidate.c_str(), ": ", strerrordesc_np(errno),
+                      bad_script ? "; check its #! line, and that it has Unix line ends" : ""});
+  }
+  if (error == EACCES) {
+    Fail(kCannotRun, {"cannot run '", program.name, "': it is not executable; try chmod +x"});
+  }
+  if (std::strchr(program.name, '/') != nullptr) {
+    Fail(kNotFoundExitCode, {"cannot find the program '", program.name, "'"});
+  }
+  Fail(kNotFoundExitCode,
+       {"cannot find the program '", program.name, "' on PATH=", prepared.path.c_str()});
+}
+
+[[noreturn]] void BeChild(const SpawnRequest& request, const Prepared& prepared) {
+  setsid();
+  PassDescriptors(request.descriptors);
+  JoinCgroup(request.inheritance.cgroup);
+  BecomeUser(request, prepared.groups);
+  // After the change of user, which clears it.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != prepared.keeper) _exit(kCannotRun);
+  // Where Yama is on, this lets py-spy, which runs beside the rank as the same user, read it.
+  prctl(PR_SET_PTRACER, prepared.keeper);
+
+  ResetSignals();
+  const Inheritance& inheritance = request.inheritance;
+  if (inheritance.umask) umask(*inheritance.umask);
+  for (const auto& [resource, limit] : inheritance.limits) setrlimit(resource, &limit);
+  if (chdir(inheritance.folder.c_str()) != 0) {
+    Fail(kCannotRun, {"cannot enter the working folder ", inheritance.folder.c_str(), ": ",
+                      strerrordesc_np(errno)});
+  }
+  for (const Program& program : prepared.programs) Run(program, prepared, request.check_only);
+  _exit(request.after_check ? request.after_check() : 0);
+}
+
+}  // namespace
+
+absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
+  std::vector<pid_t> pids;
+  RETURN_IF_ERROR(SpawnAll({request}, pids));
+  return pids.front();
+}
+
+// Each page that is written between two forks is copied, so all is made ready first. _Fork leaves
+// glibc's own state alone too.
+absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids) {
+  std::deque<Prepared> prepared;
+  for (const SpawnRequest& request : requests) Prepare(request, prepared.emplace_back());
+  pids.reserve(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const pid_t pid = _Fork();
+    if (pid < 0) return ErrnoError("cannot start a process");
+    if (pid == 0) BeChild(requests[i], prepared[i]);
+    pids.push_back(pid);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace muster

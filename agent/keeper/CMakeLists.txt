@@ -1,10 +1,12 @@
 # The keeper links no gRPC, TLS or YAML.
+muster_library(keeper_supervisor FOLDER supervisor USES base)
 muster_library(keeper_channel FOLDER channel USES os)
 muster_library(keeper_process FOLDER process USES job)
 muster_library(keeper_output FOLDER output USES keeper_process)
 muster_library(keeper_evidence FOLDER evidence USES keeper_output)
 muster_library(keeper_preparation FOLDER preparation USES keeper_output deps::archive)
-muster_library(keeper FOLDER runtime USES keeper_channel keeper_evidence keeper_preparation)
+muster_library(keeper FOLDER runtime
+  USES keeper_channel keeper_evidence keeper_preparation keeper_supervisor)
 
 muster_program(muster-keeper SOURCES main.cc USES keeper)
 # With no shared library to load or to map, it starts and forks in less time. After

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "agent/keeper/preparation/unpack.h"
-#include "agent/keeper/runtime/keeper.h"
+#include "agent/keeper/runtime/local_runtime.h"
 #include "common/base/status.h"
 #include "common/base/tuning.h"
 #include "common/base/version.h"
@@ -34,10 +34,10 @@ absl::Status Keep(const AttemptFolder& folder) {
   inheritance.limits[RLIMIT_NOFILE] = RaiseDescriptorLimit();
 
   EventLoop loop;
-  const Keeper keeper(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance),
-                      cgroup);
+  LocalRuntime runtime(loop, folder, Fd(kKeeperListenerFd), std::move(plan), std::move(inheritance),
+                       cgroup);
   loop.Run();
-  if (keeper.has_stuck_thread()) _exit(0);
+  if (runtime.has_stuck_thread()) _exit(0);
   return absl::OkStatus();
 }
 

@@ -10,7 +10,7 @@
 #include "absl/time/clock.h"
 
 #include "agent/attempts/mark.h"
-#include "agent/keeper/runtime/teardown.h"
+#include "agent/keeper/supervisor/teardown.h"
 #include "agent/machine/host_plan.h"
 #include "agent/machine/keeper_process.h"
 #include "agent/machine/ports.h"

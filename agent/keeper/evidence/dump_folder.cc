@@ -38,12 +38,14 @@ std::shared_ptr<const DumpFolder> DumpFolder::Make(const std::string& prefix,
   return nullptr;
 }
 
-void DumpFolder::AddVariables(uint32_t rank, Environment& env) const {
-  env.emplace("TORCHELASTIC_ERROR_FILE", absl::StrCat(path_, "/", ErrorFile(rank)));
-  // PyTorch adds the rank. The second is the older name.
+void DumpFolder::AddVariables(uint32_t rank, const Environment& shared, Environment& own) const {
+  const auto is_set = [&](const char* name) { return shared.contains(name) || own.contains(name); };
+  constexpr char kErrorName[] = "TORCHELASTIC_ERROR_FILE";
+  if (!is_set(kErrorName)) own[kErrorName] = absl::StrCat(path_, "/", ErrorFile(rank));
+  // PyTorch appends the rank to the value. Its older releases read the second name.
   constexpr std::array kNames = {"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"};
-  if (env.contains(kNames[0]) || env.contains(kNames[1])) return;
-  for (const char* name : kNames) env[name] = path_ + "/flight_recorder_rank_";
+  if (is_set(kNames[0]) || is_set(kNames[1])) return;
+  for (const char* name : kNames) own[name] = path_ + "/flight_recorder_rank_";
 }
 
 std::string DumpFolder::ReadError(uint32_t rank) const {

@@ -19,8 +19,8 @@ class DumpFolder {
   static std::shared_ptr<const DumpFolder> Make(const std::string& prefix,
                                                 const v1::Account& account);
 
-  // Leaves alone what the user has set.
-  void AddVariables(uint32_t rank, Environment& env) const;
+  // Adds the variables that point PyTorch here to `own`, except those that either set already has.
+  void AddVariables(uint32_t rank, const Environment& shared, Environment& own) const;
 
   // The traceback that the rank recorded, condensed, or "".
   std::string ReadError(uint32_t rank) const;

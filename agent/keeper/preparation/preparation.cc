@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 
 #include "agent/keeper/preparation/nccl_config.h"
+#include "agent/keeper/supervisor/fault.h"
 #include "common/base/status.h"
-#include "common/base/text.h"
 #include "common/os/signals.h"
 
 namespace muster {
@@ -16,13 +16,6 @@ namespace {
 constexpr int kNcclConfigNamesInterface = 3;
 
 }  // namespace
-
-v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message) {
-  v1::Fault fault;
-  fault.set_kind(kind);
-  fault.set_message(Printable(message));
-  return fault;
-}
 
 Preparation::Preparation(EventLoop& loop, const v1::Plan& plan, Inheritance inheritance,
                          Output& output, Handlers handlers)
@@ -156,7 +149,7 @@ std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int co
                                 absl::StrCat(name, " ", DescribeExit(code, signal))));
   }
   if (!is_step || !plan_.steps(step_).inherited()) return std::nullopt;
-  const absl::Status taken = TakeLegacy(ended, inheritance_);
+  const absl::Status taken = ApplyCapturedEnvironment(ended, inheritance_);
   if (taken.ok()) return std::nullopt;
   return MakeFault(v1::Fault::PREPARE, absl::StrCat(name, " ", taken.message()));
 }

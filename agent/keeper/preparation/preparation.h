@@ -11,8 +11,6 @@
 
 namespace muster {
 
-v1::Fault MakeFault(v1::Fault::Kind kind, absl::string_view message);
-
 class Preparation {
  public:
   struct Handlers {

@@ -17,8 +17,8 @@ namespace {
 
 // Numbers that no script is likely to use.
 constexpr int kScriptFd = 213;
-constexpr int kLegacyFd = 214;
-constexpr size_t kMaxLegacyBytes = size_t{8} << 20;
+constexpr int kCaptureFd = 214;
+constexpr size_t kMaxCaptureBytes = size_t{8} << 20;
 
 // The script comes by descriptor, since argv is public. This is one line, so that bash numbers the
 // script's lines from 1. A trap stands in for `set -e`, which would also reach into the functions
@@ -34,7 +34,7 @@ std::string Driver() {
       R"(trap '__status=$$?; [ -n "$${BASH_SOURCE-}" ] || { [[ $$BASH_COMMAND == *__script* ]] || )"
       R"(echo "$$0: stopped at: $$BASH_COMMAND" >&2; exit $$__status; }' ERR; )"
       R"(eval "$$__script"; { __finish; } 2>/dev/null)",
-      kScriptFd, kLegacyFd);
+      kScriptFd, kCaptureFd);
 }
 
 // After a heading, /proc/PID/limits has a line for each resource, in order of number.
@@ -61,7 +61,7 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
                                       const Inheritance& inheritance, int output) {
   ASSIGN_OR_RETURN(const Fd script, MakeMemoryFile(step.preamble() + '\0' + step.script() + '\0'));
   RunningStep running;
-  ASSIGN_OR_RETURN(running.legacy, MakeMemoryFile(""));
+  ASSIGN_OR_RETURN(running.captured_environment, MakeMemoryFile(""));
   ASSIGN_OR_RETURN(running.pid,
                    Spawn({.account = account,
                           .inheritance = inheritance,
@@ -69,7 +69,7 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
                           .descriptors = {{STDOUT_FILENO, output},
                                           {STDERR_FILENO, output},
                                           {kScriptFd, script.get()},
-                                          {kLegacyFd, running.legacy.get()}}}));
+                                          {kCaptureFd, running.captured_environment.get()}}}));
   return running;
 }
 
@@ -90,10 +90,10 @@ absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int o
   return RunningStep{.pid = pid};
 }
 
-absl::Status TakeLegacy(const RunningStep& step, Inheritance& inheritance) {
-  ASSIGN_OR_RETURN(const uint64_t size, FileSize(step.legacy.get()));
-  if (size > kMaxLegacyBytes) return Invalid("left an environment larger than 8 MiB");
-  ASSIGN_OR_RETURN(const std::string text, ReadAt(step.legacy.get(), 0, size));
+absl::Status ApplyCapturedEnvironment(const RunningStep& step, Inheritance& inheritance) {
+  ASSIGN_OR_RETURN(const uint64_t size, FileSize(step.captured_environment.get()));
+  if (size > kMaxCaptureBytes) return Invalid("left an environment larger than 8 MiB");
+  ASSIGN_OR_RETURN(const std::string text, ReadAt(step.captured_environment.get(), 0, size));
   const std::vector<absl::string_view> parts = absl::StrSplit(text, absl::MaxSplits('\0', 3));
   if (parts.size() < 4 || parts[3].empty()) {
     return Invalid("left no environment for the ranks to inherit; it must not use exec");

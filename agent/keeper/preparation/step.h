@@ -13,8 +13,8 @@ namespace muster {
 
 struct RunningStep {
   pid_t pid = 0;
-  // Where the shell describes itself as it exits.
-  Fd legacy;
+  // As the shell exits, it writes its folder, umask, limits and variables to this file.
+  Fd captured_environment;
 };
 
 // The step writes both its streams to `output`.
@@ -23,10 +23,10 @@ absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& a
 
 std::vector<std::string> HealthCheckCommand(const v1::HealthCheck& check);
 
-// As this process's own user.
+// The check runs as this process's own user, not as the job's.
 absl::StatusOr<RunningStep> StartHealthCheck(const v1::HealthCheck& check, int output);
 
-// Takes over what a step that has succeeded hands down.
-absl::Status TakeLegacy(const RunningStep& step, Inheritance& inheritance);
+// Copies the folder, umask, limits and variables that a successful step left into `inheritance`.
+absl::Status ApplyCapturedEnvironment(const RunningStep& step, Inheritance& inheritance);
 
 }  // namespace muster

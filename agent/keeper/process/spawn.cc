@@ -24,6 +24,9 @@ namespace {
 
 constexpr int kCannotRun = 126;
 
+// Maps each variable's name to its NAME=VALUE.
+using Entries = std::map<absl::string_view, std::string>;
+
 struct Program {
   const char* name;
   std::vector<std::string> candidates;
@@ -34,7 +37,7 @@ struct Program {
 struct Prepared {
   pid_t keeper = getpid();
   std::vector<gid_t> groups;
-  std::vector<std::string> variables;
+  Entries own_entries;
   std::vector<const char*> envp;
   std::vector<const char*> argv;
   std::vector<Program> programs;
@@ -50,14 +53,32 @@ Program Locate(const std::string& name, const std::string& path) {
   return program;
 }
 
-void Prepare(const SpawnRequest& request, Prepared& prepared) {
-  prepared.groups.assign(request.account.groups().begin(), request.account.groups().end());
-  for (const auto& [name, value] : request.inheritance.env) {
-    prepared.variables.push_back(absl::StrCat(name, "=", value));
-    if (name == "PATH") prepared.path = value;
+Entries ToEntries(const Environment& env) {
+  Entries entries;
+  for (const auto& [name, value] : env) entries[name] = absl::StrCat(name, "=", value);
+  return entries;
+}
+
+// Returns pointers to the entries of both, in order of name. Where both have a name, `own` wins.
+std::vector<const char*> Overlay(const Entries& inherited, const Entries& own) {
+  std::vector<const char*> envp;
+  auto next = own.begin();
+  for (const auto& [name, entry] : inherited) {
+    for (; next != own.end() && next->first <= name; ++next) envp.push_back(next->second.c_str());
+    if (!own.contains(name)) envp.push_back(entry.c_str());
   }
-  for (const std::string& variable : prepared.variables) prepared.envp.push_back(variable.c_str());
-  prepared.envp.push_back(nullptr);
+  for (; next != own.end(); ++next) envp.push_back(next->second.c_str());
+  envp.push_back(nullptr);
+  return envp;
+}
+
+void Prepare(const SpawnRequest& request, const Entries& inherited, Prepared& prepared) {
+  prepared.groups.assign(request.account.groups().begin(), request.account.groups().end());
+  prepared.own_entries = ToEntries(request.own_env);
+  prepared.envp = Overlay(inherited, prepared.own_entries);
+  for (const Environment* env : {&request.inheritance.env, &request.own_env}) {
+    if (const auto path = env->find("PATH"); path != env->end()) prepared.path = path->second;
+  }
   for (const std::string& word : request.argv) {
     const bool is_function = request.inheritance.env.contains("BASH_FUNC_" + word + "%%");
     if (request.check_only ? !is_function : prepared.argv.empty()) {
@@ -176,7 +197,12 @@ absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
 // glibc's own state alone too.
 absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids) {
   std::deque<Prepared> prepared;
-  for (const SpawnRequest& request : requests) Prepare(request, prepared.emplace_back());
+  std::map<const Inheritance*, Entries> inherited;
+  for (const SpawnRequest& request : requests) {
+    Entries& entries = inherited[&request.inheritance];
+    if (entries.empty()) entries = ToEntries(request.inheritance.env);
+    Prepare(request, entries, prepared.emplace_back());
+  }
   pids.reserve(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
     const pid_t pid = _Fork();

@@ -31,6 +31,8 @@ struct Inheritance {
 struct SpawnRequest {
   const v1::Account& account;
   const Inheritance& inheritance;
+  // These variables are for this child alone, and replace inherited ones of the same names.
+  Environment own_env;
   std::vector<std::string> argv;
   // Descriptors to pass, by the number that the child sees. Standard input defaults to /dev/null.
   std::map<int, int> descriptors;
@@ -46,8 +48,8 @@ struct SpawnRequest {
 // program, else 126. This never waits for the child, whose folder may be on a hung mount.
 absl::StatusOr<pid_t> Spawn(const SpawnRequest& request);
 
-// The same for several, and cheaper than one by one. After a failure, `pids` has those that
-// started.
+// Starts several children, in less time than one by one. Requests that refer to the same
+// Inheritance share one copy of its variables. After a failure, `pids` has those that started.
 absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids);
 
 }  // namespace muster

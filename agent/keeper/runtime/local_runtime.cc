@@ -1,0 +1,257 @@
+#include "agent/keeper/runtime/local_runtime.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <utility>
+
+#include "agent/keeper/process/process_tree.h"
+#include "common/base/status.h"
+#include "common/base/times.h"
+#include "common/os/signals.h"
+
+namespace muster {
+namespace {
+
+// The ranks share this many bytes for each kind of evidence, so that a report fits in a message.
+constexpr size_t kEvidenceBytes = size_t{2} << 20;
+
+}  // namespace
+
+LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
+                           Inheritance inheritance, Cgroup cgroup)
+    : loop_(loop),
+      folder_(folder),
+      cgroup_(std::move(cgroup)),
+      plan_(std::move(plan)),
+      supervisor_(*this, plan_, clock_.Now()),
+      signals_(loop, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ},
+               [this](int signal) { OnSignal(signal); }),
+      agent_(
+          loop, std::move(listener), supervisor_.report(),
+          [this](const v1::Order& order) { OnOrder(order); },
+          [this] {
+            if (spool_finished_) loop_.Stop();
+          }),
+      spool_(folder, plan_.spool_limit_bytes(),
+             {.on_progress =
+                  [this] {
+                    loop_.Post([this] {
+                      output_.OnSpoolProgress();
+                      agent_.AnnounceOutput();
+                    });
+                  },
+              .on_finished =
+                  [this](bool saved) {
+                    loop_.Post([this, saved] {
+                      spool_finished_ = true;
+                      if (saved) loop_.Stop();
+                      agent_.AnnounceOutput();
+                    });
+                  }}),
+      output_(loop, clock_, spool_),
+      preparation_(loop, plan_, std::move(inheritance), output_,
+                   {.want_upload = [this] { agent_.AskForUpload(&plan_.upload()); },
+                    .done = [this](const std::optional<v1::Fault>& fault) { OnPrepared(fault); }}),
+      oom_watch_(loop, clock_),
+      usage_meter_(loop, clock_, [this] { MeasureUsage(); }),
+      inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
+      signaller_(cgroup_, output_),
+      errands_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
+      wake_(loop, [this] { supervisor_.OnWake(clock_.Now()); }) {
+  for (const std::string& note : plan_.notes()) LocalRuntime::Note(note);
+  preparation_.Start();
+  if (!plan_.dump_prefix().empty()) {
+    errands_.Run([this] { return DumpFolder::Make(plan_.dump_prefix(), plan_.account()); },
+                 [this](std::shared_ptr<const DumpFolder> made) { dumps_ = std::move(made); });
+  }
+}
+
+void LocalRuntime::OnOrder(const v1::Order& order) {
+  if (order.has_upload_fetched()) TakeUpload(order.upload_fetched());
+  supervisor_.OnOrder(order, clock_.Now());
+}
+
+void LocalRuntime::OnSignal(int signal) {
+  signal == SIGTERM || signal == SIGINT ? supervisor_.OnTerminated(SignalName(signal), clock_.Now())
+                                        : supervisor_.OnWake(clock_.Now());
+}
+
+void LocalRuntime::OnPrepared(const std::optional<v1::Fault>& fault) {
+  // The preparation usually ends within Reap, which must not call the supervisor back.
+  loop_.Post([this, fault] { supervisor_.OnPrepared(fault, clock_.Now()); });
+}
+
+void LocalRuntime::TakeUpload(const v1::UploadFetched& fetched) {
+  agent_.AskForUpload(nullptr);
+  errands_.Run(
+      [error = fetched.error(), path = folder_.upload()]() -> absl::StatusOr<Fd> {
+        if (!error.empty()) return absl::UnavailableError(error);
+        absl::StatusOr<Fd> archive = Open(path, O_RDONLY);
+        unlink(path.c_str());
+        return archive;
+      },
+      [this](absl::StatusOr<Fd> archive) { preparation_.OnUpload(std::move(archive)); });
+}
+
+Runtime::Started LocalRuntime::StartRanks(const v1::RankLaunch& launch) {
+  oom_watch_.Start(cgroup_);
+  usage_meter_.Start();
+  Started started{.dump_folder = dumps_ ? dumps_->path() : ""};
+  started.status = SpawnRanks(launch, started.pids);
+  return started;
+}
+
+absl::Status LocalRuntime::SpawnRanks(const v1::RankLaunch& launch, std::vector<pid_t>& pids) {
+  std::vector<Fd> files;
+  std::vector<SpawnRequest> requests;
+  const Inheritance shared = preparation_.InheritanceOf(launch);
+  for (const v1::RankPlan& rank : launch.ranks()) {
+    const auto source = static_cast<int32_t>(rank.rank());
+    std::map<int, int> descriptors;
+    for (const auto& [number, stream] : {std::pair(STDOUT_FILENO, v1::LogChunk::STDOUT),
+                                         std::pair(STDERR_FILENO, v1::LogChunk::STDERR)}) {
+      ASSIGN_OR_RETURN(files.emplace_back(), output_.AddPipe(source, stream));
+      descriptors[number] = files.back().get();
+    }
+    if (!plan_.input().empty()) {
+      ASSIGN_OR_RETURN(files.emplace_back(), MakeMemoryFile(plan_.input()));
+      descriptors[STDIN_FILENO] = files.back().get();
+    }
+    Environment own_env;
+    Apply(rank.env(), own_env);
+    if (dumps_) dumps_->AddVariables(rank.rank(), shared.env, own_env);
+    const auto& argv = rank.argv().empty() ? launch.argv() : rank.argv();
+    requests.push_back({.account = plan_.account(),
+                        .inheritance = shared,
+                        .own_env = std::move(own_env),
+                        .argv = {argv.begin(), argv.end()},
+                        .descriptors = std::move(descriptors)});
+  }
+  return SpawnAll(requests, pids);
+}
+
+Runtime::Reaped LocalRuntime::Reap() {
+  Reaped reaped;
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (preparation_.OnChildEnded(pid, code, signal) || inspector_.OnChildEnded(pid, code))
+      continue;
+    v1::RankExit& exit = reaped.exits.emplace_back(pid, v1::RankExit()).second;
+    exit.set_code(code);
+    exit.set_signal(signal);
+    *exit.mutable_time() = ToProto(absl::Now());
+  }
+  reaped.children_left = pid == 0;
+  return reaped;
+}
+
+void LocalRuntime::SignalRank(pid_t pid, int signal) { SignalDescendant(pid, signal); }
+
+std::map<pid_t, v1::RankView> LocalRuntime::LookBeforeStop() {
+  std::map<pid_t, v1::RankView> views;
+  absl::flat_hash_set<pid_t> workers;
+  for (const v1::RankReport& rank : supervisor_.report().ranks()) {
+    if (rank.has_exit()) continue;
+    const std::vector<pid_t> path = PathToWorker(rank.pid());
+    workers.insert(path.begin(), path.end());
+    views[rank.pid()] = View(path.back(), rank.rank());
+  }
+  signaller_.SpareFilters(std::move(workers));
+  return views;
+}
+
+void LocalRuntime::AddEvidence(v1::RankReport& rank) {
+  v1::RankExit& exit = *rank.mutable_exit();
+  const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
+  exit.set_last_output(Shorten(tail.Text()));
+  *exit.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
+  if (dumps_) {
+    errands_.Run([dumps = dumps_, number = rank.rank()] { return dumps->ReadError(number); },
+                 [this, pid = rank.pid()](std::string error) {
+                   supervisor_.SetRecordedError(pid, Shorten(std::move(error)));
+                 });
+  }
+  if (auto kill = oom_watch_.Find(rank.pid(), plan_.account().uid())) {
+    *exit.mutable_oom_kill() = *std::move(kill);
+  }
+}
+
+std::string LocalRuntime::Shorten(std::string output) const {
+  const size_t most = kEvidenceBytes / supervisor_.report().ranks_size();
+  output.erase(0, output.size() - std::min(output.size(), most));
+  return output;
+}
+
+void LocalRuntime::MeasureUsage() {
+  v1::Usage usage;
+  for (const v1::RankReport& rank : supervisor_.report().ranks()) {
+    if (rank.has_exit()) continue;
+    v1::RankUse& measured = *usage.add_ranks() = usage_meter_.Measure(rank.pid());
+    const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
+    const absl::Time now = clock_.Now();
+    measured.set_rank(rank.rank());
+    measured.set_paused(StateOf(WorkerOf(rank.pid())) == v1::RankView::STOPPED);
+    *measured.mutable_quiet_for() =
+        ToProto(tail.empty() ? now - usage_meter_.start_time() : tail.QuietFor(now));
+  }
+  if (!usage.ranks().empty()) agent_.Tell(usage);
+}
+
+void LocalRuntime::Inspect(const v1::InspectOrder& order, absl::Time last_change, bool run_py_spy) {
+  v1::Inspection inspection;
+  inspection.set_request_id(order.request_id());
+  std::vector<pid_t> workers;
+  for (const v1::RankReport& rank : supervisor_.report().ranks()) {
+    if (!order.stacks() || rank.has_exit()) continue;
+    workers.push_back(WorkerOf(rank.pid()));
+    *inspection.add_ranks() = View(workers.back(), rank.rank());
+  }
+  *inspection.mutable_quiet_for() =
+      ToProto(clock_.Now() - std::max(output_.last_write(), last_change));
+  if (!run_py_spy) workers.clear();
+  inspector_.AddStacks(std::move(inspection), workers, plan_.account(),
+                       preparation_.InheritanceOf(v1::RankLaunch()));
+}
+
+v1::RankView LocalRuntime::View(pid_t worker, uint32_t rank) {
+  v1::RankView view;
+  view.set_rank(rank);
+  view.set_state(StateOf(worker));
+  if (const Tail& tail = output_.TailOf(static_cast<int32_t>(rank)); tail.HasTraceback()) {
+    view.set_last_output(Shorten(tail.Text()));
+    *view.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
+  }
+  return view;
+}
+
+bool LocalRuntime::RemoveDumpFolder() {
+  if (!dumps_) return false;
+  errands_.Run([dumps = std::exchange(
+                    dumps_, nullptr)] { return dumps->RemoveIfUnused() ? "" : dumps->path(); },
+               [this](const std::string& kept) { supervisor_.SetDumpFolder(kept); });
+  return true;
+}
+
+void LocalRuntime::Note(const std::string& line) {
+  output_.Note(HostSource(plan_.machine_rank()), line);
+}
+
+void LocalRuntime::FinishOutput(v1::AttemptReport& report) {
+  // A filter may have passed a failed rank's traceback on only after the rank had ended.
+  for (v1::RankReport& rank : *report.mutable_ranks()) {
+    if (!rank.exit().has_quiet_for() || HoldsWholeTraceback(rank.exit().last_output())) continue;
+    const std::string output = Shorten(output_.TailOf(static_cast<int32_t>(rank.rank())).Text());
+    if (!HoldsWholeTraceback(output)) continue;
+    rank.mutable_exit()->set_last_output(output);
+    rank.mutable_exit()->clear_quiet_for();
+  }
+  *report.mutable_output_sizes() = output_.Finish();
+}
+
+}  // namespace muster

@@ -1,0 +1,82 @@
+// Runs one attempt on this host, whatever becomes of the agent and the controller. It turns what
+// happens on the event loop into the Supervisor's events, and carries out what that decides.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent/keeper/channel/agent_channel.h"
+#include "agent/keeper/evidence/dump_folder.h"
+#include "agent/keeper/evidence/inspector.h"
+#include "agent/keeper/evidence/oom_watch.h"
+#include "agent/keeper/evidence/usage_meter.h"
+#include "agent/keeper/preparation/preparation.h"
+#include "agent/keeper/runtime/errands.h"
+#include "agent/keeper/runtime/signaller.h"
+#include "agent/keeper/supervisor/supervisor.h"
+
+namespace muster {
+
+// It stops the loop once the final report is on disk or, if the disk fails, has reached an agent.
+class LocalRuntime : private Runtime {
+ public:
+  LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
+               Inheritance inheritance, Cgroup cgroup);
+
+  // If this is true, a thread could still touch the runtime or its loop, so destroy neither.
+  bool has_stuck_thread() const { return errands_.any_unfinished(); }
+
+ private:
+  void AbandonPreparation() override { preparation_.Abandon(); }
+  bool IsUnpackingUpload() const override { return preparation_.unpacking(); }
+  Started StartRanks(const v1::RankLaunch& launch) override;
+  Reaped Reap() override;
+  void SignalRank(pid_t pid, int signal) override;
+  std::map<pid_t, v1::RankView> LookBeforeStop() override;
+  bool SignalNewChildren(int signal) override { return signaller_.SignalNewChildren(signal); }
+  void SignalFilters(int signal) override { signaller_.SignalFilters(signal); }
+  std::vector<pid_t> KillAll() override { return signaller_.KillAll(); }
+  void AddEvidence(v1::RankReport& rank) override;
+  void Inspect(const v1::InspectOrder& order, absl::Time last_change, bool run_py_spy) override;
+  bool RemoveDumpFolder() override;
+  bool IsBusyWithFiles() const override { return errands_.worth_waiting_for(); }
+  void Note(const std::string& line) override;
+  void FinishOutput(v1::AttemptReport& report) override;
+  void AnnounceReport() override { agent_.AnnounceReport(); }
+  void SaveReportAndExit() override { spool_.Finish(supervisor_.report().SerializeAsString()); }
+  void WakeAt(absl::Time time) override { wake_.After(time - clock_.Now()); }
+
+  void OnOrder(const v1::Order& order);
+  void OnSignal(int signal);
+  void OnPrepared(const std::optional<v1::Fault>& fault);
+  void TakeUpload(const v1::UploadFetched& fetched);
+  absl::Status SpawnRanks(const v1::RankLaunch& launch, std::vector<pid_t>& pids);
+  void MeasureUsage();
+  v1::RankView View(pid_t worker, uint32_t rank);
+  std::string Shorten(std::string output) const;
+
+  EventLoop& loop_;
+  const AttemptFolder folder_;
+  const Cgroup cgroup_;
+  const v1::Plan plan_;
+  const SteadyClock clock_;
+  Supervisor supervisor_;
+  bool spool_finished_ = false;
+  // This is null if the job has no dump folder.
+  std::shared_ptr<const DumpFolder> dumps_;
+
+  // This comes before the spool, whose thread must start with the signals blocked.
+  SignalWatcher signals_;
+  AgentChannel agent_;
+  SpoolWriter spool_;
+  Output output_;
+  Preparation preparation_;
+  OomWatch oom_watch_;
+  UsageMeter usage_meter_;
+  Inspector inspector_;
+  Signaller signaller_;
+  Errands errands_;
+  Event wake_;
+};
+
+}  // namespace muster

@@ -1,0 +1,190 @@
+#include "agent/keeper/supervisor/supervisor.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+#include "agent/keeper/supervisor/fault.h"
+#include "common/base/times.h"
+#include "common/job/phase.h"
+
+namespace muster {
+namespace {
+
+using Report = v1::AttemptReport;
+
+// This is longer than the controller waits for a failure's cause to show.
+constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
+// Once the ranks are gone, the processes that they started have this long to end by themselves.
+constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
+// After a success nothing is urgent, so a slow filter of the output gets longer than the grace.
+constexpr absl::Duration kFilterGraceAfterSuccess = absl::Minutes(1);
+constexpr absl::Duration kTimeToUndoUnpacking = absl::Seconds(10);
+
+bool HasFailed(const v1::RankReport& rank) {
+  return rank.exit().code() != 0 || rank.exit().signal() != 0;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now)
+    : runtime_(runtime),
+      plan_(plan),
+      last_change_(now),
+      teardown_(runtime, [this](const std::vector<pid_t>& stuck) {
+        report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
+        runtime_.AnnounceReport();
+      }) {}
+
+void Supervisor::OnOrder(const v1::Order& order, absl::Time now) {
+  if (order.has_start() && report_.phase() == Report::PREPARED) StartRanks(plan_.launch(), now);
+  // During a teardown, py-spy would only be stopped along with the ranks.
+  if (order.has_inspect()) runtime_.Inspect(order.inspect(), last_change_, !teardown_.begun());
+  if (order.has_note() && !HasReached(report_, Report::FINISHED)) runtime_.Note(order.note());
+  if (order.has_stop()) Stop(FromProto(order.stop().grace()), FromProto(order.stop().grace()), now);
+  if (order.has_signal()) {
+    user_signals_.insert(order.signal().signal());
+    for (const auto& [pid, index] : live_ranks_) runtime_.SignalRank(pid, order.signal().signal());
+  }
+  OnWake(now);
+}
+
+void Supervisor::OnPrepared(const std::optional<v1::Fault>& fault, absl::Time now) {
+  if (HasReached(report_, Report::PREPARED)) return;  // A stop has overtaken this event.
+  fault ? Fail(*fault, now) : Advance(Report::PREPARED);
+  OnWake(now);
+}
+
+void Supervisor::OnTerminated(absl::string_view signal_name, absl::Time now) {
+  if (!HasReached(report_, Report::STOPPING)) {
+    Fail(MakeFault(v1::Fault::HOST, absl::StrCat("muster-keeper was sent ", signal_name,
+                                                 "; the host may be shutting down")),
+         now);
+  }
+  OnWake(now);
+}
+
+void Supervisor::OnWake(absl::Time now) {
+  if (HasReached(report_, Report::FINISHED)) return;
+  if (now >= stop_time_) StopWithoutOrder(now);
+  const bool children_left = Reap(now);
+  if (children_left) teardown_.Continue(now);
+  runtime_.WakeAt(children_left ? std::min(stop_time_, teardown_.next_round()) : stop_time_);
+  if (runtime_.IsBusyWithFiles()) return;
+  if (!children_left && HasReached(report_, Report::RUNNING)) {
+    if (runtime_.RemoveDumpFolder()) report_.clear_dump_folder();
+    if (runtime_.IsBusyWithFiles()) return;
+    Finish();
+  }
+  if (std::exchange(report_changed_, false)) runtime_.AnnounceReport();
+}
+
+void Supervisor::SetRecordedError(pid_t rank, const std::string& error) {
+  for (v1::RankReport& candidate : *report_.mutable_ranks()) {
+    if (candidate.pid() == rank) candidate.mutable_exit()->set_recorded_error(error);
+  }
+}
+
+void Supervisor::StartRanks(const v1::RankLaunch& launch, absl::Time now) {
+  Advance(Report::RUNNING);
+  last_change_ = now;
+  const Runtime::Started started = runtime_.StartRanks(launch);
+  report_.set_dump_folder(started.dump_folder);
+  for (int i = 0; std::cmp_less(i, started.pids.size()); ++i) {
+    live_ranks_[started.pids[i]] = report_.ranks_size();
+    v1::RankReport& rank = *report_.add_ranks();
+    rank.set_rank(launch.ranks(i).rank());
+    rank.set_pid(started.pids[i]);
+  }
+  if (!started.status.ok()) Fail(MakeFault(v1::Fault::HOST, started.status.message()), now);
+}
+
+bool Supervisor::Reap(absl::Time now) {
+  const Runtime::Reaped reaped = runtime_.Reap();
+  for (const auto& [pid, exit] : reaped.exits) {
+    if (const auto live = live_ranks_.extract(pid)) {
+      v1::RankReport& rank = *report_.mutable_ranks(live.mapped());
+      *rank.mutable_exit() = exit;
+      OnRankEnded(rank, now);
+    } else if (exit.signal() == SIGKILL && teardown_.killing()) {
+      report_.set_killed_leftovers(true);
+    }
+  }
+  return reaped.children_left;
+}
+
+void Supervisor::OnRankEnded(v1::RankReport& rank, absl::Time now) {
+  const v1::RankExit::StopReason reason = StopReasonOf(rank.exit().signal());
+  rank.mutable_exit()->set_stop_reason(reason);
+  last_change_ = now;
+  // The ranks that Muster stopped are reported together, at the end.
+  if (reason == v1::RankExit::STOP_SIGNAL || reason == v1::RankExit::KILL) return;
+  report_changed_ = true;
+  if (HasFailed(rank)) {
+    runtime_.AddEvidence(rank);
+    stop_time_ = std::min(stop_time_, now + kWaitForOrder);
+  }
+  if (live_ranks_.empty()) stop_time_ = now + kWaitForStragglers;
+}
+
+v1::RankExit::StopReason Supervisor::StopReasonOf(int signal) const {
+  if (signal == SIGKILL && teardown_.killing()) return v1::RankExit::KILL;
+  // A large process takes a while to die, so a SIGKILL from elsewhere, such as the OOM killer's,
+  // can show after the stop has begun.
+  const bool foreign_kill = signal == SIGKILL && plan_.stop_signal() != SIGKILL;
+  if (teardown_.begun() && !foreign_kill) return v1::RankExit::STOP_SIGNAL;
+  return user_signals_.contains(signal) ? v1::RankExit::USER_SIGNAL : v1::RankExit::NONE;
+}
+
+void Supervisor::Fail(const v1::Fault& fault, absl::Time now) {
+  *report_.mutable_fault() = fault;
+  runtime_.AbandonPreparation();
+  Advance(Report::STOPPING);
+  const absl::Duration grace = FromProto(plan_.failure_grace());
+  BeginTeardown(grace, grace, now);
+}
+
+void Supervisor::StopWithoutOrder(absl::Time now) {
+  stop_time_ = absl::InfiniteFuture();
+  const absl::Duration grace = FromProto(plan_.failure_grace());
+  const bool failed = std::ranges::any_of(report_.ranks(), HasFailed);
+  Stop(grace, failed ? grace : std::max(grace, kFilterGraceAfterSuccess), now);
+}
+
+void Supervisor::Stop(absl::Duration grace, absl::Duration filter_grace, absl::Time now) {
+  if (HasReached(report_, Report::FINISHED)) return;
+  // This change needs no report: the controller ordered it, or will learn of it at the end.
+  report_.set_phase(Report::STOPPING);
+  runtime_.AbandonPreparation();
+  Reap(now);  // A rank that is already dead must not count as stopped by Muster.
+  if (!teardown_.begun() && !report_.ranks().empty()) {
+    for (const auto& [pid, view] : runtime_.LookBeforeStop()) {
+      if (view.state() == v1::RankView::ORDINARY && view.last_output().empty()) continue;
+      *report_.mutable_ranks(live_ranks_.at(pid))->mutable_before_stop() = view;
+    }
+  }
+  BeginTeardown(grace, filter_grace, now);
+}
+
+void Supervisor::BeginTeardown(absl::Duration grace, absl::Duration filter_grace, absl::Time now) {
+  // None of the job's code runs during unpacking, and SIGKILL would leave half a folder behind.
+  const bool unpacking = runtime_.IsUnpackingUpload();
+  if (unpacking) grace = filter_grace = std::max(grace, kTimeToUndoUnpacking);
+  teardown_.Begin(unpacking ? SIGTERM : plan_.stop_signal(), grace, filter_grace, now);
+}
+
+void Supervisor::Advance(Report::Phase phase) {
+  report_.set_phase(phase);
+  report_changed_ = true;
+}
+
+void Supervisor::Finish() {
+  Advance(Report::FINISHED);
+  report_.clear_survivors();
+  runtime_.FinishOutput(report_);
+  runtime_.SaveReportAndExit();
+}
+
+}  // namespace muster

@@ -22,6 +22,7 @@ target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE="${PROJECT_SOURCE_DI
 get_target_property(sources unit_tests SOURCES)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
-muster_program(simulation FOLDER simulation SOURCES simulation/main.cc USES attempts cluster input)
+muster_program(simulation FOLDER simulation SOURCES simulation/main.cc
+  USES attempts cluster input keeper_supervisor)
 
 add_subdirectory(bench EXCLUDE_FROM_ALL)

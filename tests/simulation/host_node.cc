@@ -53,6 +53,11 @@ void HostNode::KillAKeeper() {
   if (folders_.empty()) return;
   const auto& [id, folder] = *std::next(folders_.begin(), scheduler_.Below(folders_.size()));
   if (!folder.keeper->alive()) return;
+  if (scheduler_.OneIn(4)) {
+    scheduler_.Trace(name_, "'s keeper of ", id, " is sent SIGTERM");
+    folder.keeper->Terminate();
+    return;
+  }
   scheduler_.Trace(name_, "'s keeper of ", id, " is killed");
   folder.keeper->Kill();
   if (agent_) OnKeeperGone(id);
@@ -91,8 +96,15 @@ absl::Status HostNode::StartKeeper(const std::string& attempt_id,
   folder.record.set_job_id(assignment.job_id());
   *folder.record.mutable_gpu_ids() = assignment.host().gpu_ids();
   folder.record.set_boot_id(absl::StrCat(boot_));
-  folder.keeper = std::make_unique<KeeperModel>(scheduler_, ledger_, attempt_id, assignment,
-                                                [=, this] { OnKeeperReport(attempt_id); });
+  folder.keeper = std::make_unique<KeeperNode>(
+      scheduler_, ledger_, attempt_id, assignment,
+      KeeperNode::Handlers{.on_report = [=, this] { OnKeeperReport(attempt_id); },
+                           .on_inspection =
+                               [this](const v1::Inspection& inspection) {
+                                 v1::AgentMessage answer;
+                                 *answer.mutable_inspection() = inspection;
+                                 TellController(answer);
+                               }});
   OnKeeperReport(attempt_id);
   return absl::OkStatus();
 }
@@ -100,13 +112,7 @@ absl::Status HostNode::StartKeeper(const std::string& attempt_id,
 void HostNode::TellKeeper(const v1::Order& order) {
   Locally([this, order] {
     const auto folder = folders_.find(order.attempt_id());
-    if (folder == folders_.end()) return;
-    KeeperModel& keeper = *folder->second.keeper;
-    keeper.OnOrder(order);
-    if (!order.has_inspect() || !keeper.alive()) return;
-    v1::AgentMessage answer;
-    *answer.mutable_inspection() = keeper.Inspect(order.inspect());
-    TellController(answer);
+    if (folder != folders_.end()) folder->second.keeper->OnOrder(order);
   });
 }
 

@@ -10,7 +10,7 @@
 
 #include "agent/attempts/attempts.h"
 #include "tests/simulation/controller_node.h"
-#include "tests/simulation/keeper_model.h"
+#include "tests/simulation/keeper_node.h"
 
 namespace muster::simulation {
 
@@ -44,7 +44,7 @@ class HostNode : public Machine {
   struct Folder {
     v1::StartRecord record;
     std::optional<v1::AttemptReport> final_report;
-    std::unique_ptr<KeeperModel> keeper;
+    std::unique_ptr<KeeperNode> keeper;
   };
 
   void StartAgent();

@@ -1,5 +1,5 @@
-// simulation: runs the controller's and the agents' logic under seeded faults, checking the
-// promises.
+// simulation: runs the logic of the controller, agents and keepers under seeded faults, checking
+// the promises.
 
 #include <iostream>
 

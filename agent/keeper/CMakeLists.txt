@@ -1,3 +1,5 @@
+muster_embed(preparation/*.sh)
+
 # The keeper links no gRPC, TLS or YAML.
 muster_library(keeper_supervisor FOLDER supervisor USES base)
 muster_library(keeper_channel FOLDER channel USES os)

@@ -7,35 +7,19 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/substitute.h"
 
+#include "agent/keeper/preparation/step_driver.sh.h"
 #include "common/base/status.h"
 
 namespace muster {
 namespace {
 
-// Numbers that no script is likely to use.
+// step_driver.sh uses these descriptors, whose numbers a job's script is unlikely to need.
 constexpr int kScriptFd = 213;
 constexpr int kCaptureFd = 214;
 constexpr size_t kMaxCaptureBytes = size_t{8} << 20;
-
-// The script comes by descriptor, since argv is public. This is one line, so that bash numbers the
-// script's lines from 1. A trap stands in for `set -e`, which would also reach into the functions
-// and sourced files of conda and the like, and they are not written for it.
-std::string Driver() {
-  return absl::Substitute(
-      R"(IFS= read -r -d '' __preamble <&$0; IFS= read -r -d '' __script <&$0; exec $0<&-; )"
-      R"(eval "$$__preamble"; )"
-      R"(__finish() { set +eux; trap - ERR EXIT; )"
-      R"sh(printf '%s\0' "$$PWD" "$$(umask)" "$$(</proc/$$$$/limits)"; command -p env -0; } )sh"
-      R"(>&$1 2>/dev/null; )"
-      R"(trap '[ $$? != 0 ] || __finish' EXIT; )"
-      R"(trap '__status=$$?; [ -n "$${BASH_SOURCE-}" ] || { [[ $$BASH_COMMAND == *__script* ]] || )"
-      R"(echo "$$0: stopped at: $$BASH_COMMAND" >&2; exit $$__status; }' ERR; )"
-      R"(eval "$$__script"; { __finish; } 2>/dev/null)",
-      kScriptFd, kCaptureFd);
-}
 
 // After a heading, /proc/PID/limits has a line for each resource, in order of number.
 std::map<int, rlimit> ParseLimits(absl::string_view table) {
@@ -60,12 +44,13 @@ std::map<int, rlimit> ParseLimits(absl::string_view table) {
 absl::StatusOr<RunningStep> StartStep(const v1::Step& step, const v1::Account& account,
                                       const Inheritance& inheritance, int output) {
   ASSIGN_OR_RETURN(const Fd script, MakeMemoryFile(step.preamble() + '\0' + step.script() + '\0'));
+  const std::string driver = absl::StrReplaceAll(kStepDriverSh, {{"\n", " "}});
   RunningStep running;
   ASSIGN_OR_RETURN(running.captured_environment, MakeMemoryFile(""));
   ASSIGN_OR_RETURN(running.pid,
                    Spawn({.account = account,
                           .inheritance = inheritance,
-                          .argv = {"/bin/bash", step.login() ? "-lc" : "-c", Driver(), step.name()},
+                          .argv = {"/bin/bash", step.login() ? "-lc" : "-c", driver, step.name()},
                           .descriptors = {{STDOUT_FILENO, output},
                                           {STDERR_FILENO, output},
                                           {kScriptFd, script.get()},

@@ -31,11 +31,11 @@ class Machine {
   virtual void Sweep(const std::string& attempt_id) = 0;
   // Removes the attempt from the disk, once its output is safe.
   virtual void Discard(const std::string& attempt_id) = 0;
-  // Dropped if there is no connection; the next one starts with Reports().
+  // The message is dropped if there is no connection. The next connection starts with Reports().
   virtual void TellController(const v1::AgentMessage& message) = 0;
 };
 
-// Every event may be repeated. One thread.
+// Use it from one thread. Every event may be repeated.
 class Attempts {
  public:
   explicit Attempts(Machine& machine) : machine_(machine) {}
@@ -47,17 +47,17 @@ class Attempts {
   void OnKeeperReport(const std::string& attempt_id, v1::AttemptReport report);
   // `why` is OK if a stop came before the keeper could be started.
   void OnKeeperNotStarted(const std::string& attempt_id, const absl::Status& why);
-  // With the report that the keeper saved, if it got that far.
+  // `saved` is the final report that the keeper stored, if it got that far.
   void OnKeeperGone(const std::string& attempt_id,
                     const absl::StatusOr<std::optional<v1::AttemptReport>>& saved);
-  // Comes with no survivors in the end.
+  // This may come several times for one sweep. The last call has no survivors.
   void OnSwept(const std::string& attempt_id, const std::vector<int32_t>& survivors);
   void OnOutputDelivered(const std::string& attempt_id);
 
   std::vector<v1::AttemptReport> Reports() const;
-  // Those on which an attempt may have processes, each with that attempt's id.
+  // Returns the GPUs on which an attempt may have processes, each with that attempt's id.
   std::map<std::string, std::string> GpusInUse() const;
-  // Whether the attempt's processes may still be there.
+  // Returns whether the attempt's processes may still be there.
   bool IsUnderWay(const std::string& attempt_id) const;
 
  private:
@@ -77,7 +77,7 @@ class Attempts {
 
   Machine& machine_;
   std::map<std::string, Attempt> attempts_;
-  // The latest to be dropped, which a late order must not bring back.
+  // The ids of the attempts that were dropped last. A late order must not bring them back.
   std::deque<std::string> forgotten_;
 };
 

@@ -11,12 +11,12 @@ namespace muster {
 
 inline constexpr char kMarkVariable[] = "MUSTER_MARK";
 
-// It has the host's name too, since several agents may share a machine.
+// The mark has the host's name too, since several agents may share a machine.
 inline std::string MarkOf(absl::string_view attempt_id, absl::string_view host) {
   return absl::StrCat(attempt_id, "@", host);
 }
 
-// Empty if the mark is not one of that host's.
+// Returns the attempt's id, or "" if the mark belongs to another host.
 inline std::string AttemptOfMark(absl::string_view mark, absl::string_view host) {
   return absl::ConsumeSuffix(&mark, MarkOf("", host)) ? std::string(mark) : "";
 }

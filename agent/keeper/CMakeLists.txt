@@ -11,8 +11,8 @@ muster_library(keeper FOLDER runtime
   USES keeper_channel keeper_evidence keeper_preparation keeper_supervisor)
 
 muster_program(muster-keeper SOURCES main.cc USES keeper)
-# With no shared library to load or to map, it starts and forks in less time. After
-# -static-libstdc++, GCC would go back to shared ones.
+# With no shared library to load or to map, it starts and forks in less time. The option
+# replaces -static-libstdc++, after which GCC would go back to linking shared libraries.
 if(NOT MUSTER_SANITIZE)
   get_target_property(options muster-keeper LINK_OPTIONS)
   list(TRANSFORM options REPLACE "^-static-libstdc.*" -static-pie)

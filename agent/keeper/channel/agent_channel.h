@@ -1,4 +1,4 @@
-// The keeper's end of its socket. Agents come and go; each new one is told the latest at once.
+// The keeper's end of its socket. Agents come and go; each new one gets the report at once.
 #pragma once
 
 #include <functional>
@@ -14,20 +14,20 @@ namespace muster {
 
 class AgentChannel {
  public:
-  // `report` is read whenever one is due. `on_told` runs whenever an agent has been sent the
-  // latest.
+  // `report` is read whenever one is due. `on_told` runs whenever an agent has been sent all
+  // that was announced.
   AgentChannel(EventLoop& loop, Fd listener, const v1::AttemptReport& report,
                std::function<void(const v1::Order&)> on_order, std::function<void()> on_told);
 
-  // News for an agent that is not reading is merged, so it takes no memory.
+  // While the agent is not reading, repeated announcements merge into one, so no queue grows.
   void AnnounceReport();
   void AnnounceOutput();
-  // Asks this agent for it, and any later one. Null ends that.
+  // Asks the connected agent, and each later one, to fetch the upload. Pass null to stop asking.
   void AskForUpload(const v1::Upload* upload);
 
-  // Dropped if no agent is there; whoever asked will ask again.
+  // The answer is dropped if no agent is connected. The controller will ask again.
   void Answer(const v1::Inspection& inspection);
-  // Dropped unless an agent keeps up.
+  // The usage is dropped if no agent is connected, or if earlier messages are still queued.
   void Tell(const v1::Usage& usage);
 
  private:

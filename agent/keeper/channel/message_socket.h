@@ -18,7 +18,7 @@ class MessageSocket {
     std::function<void(const std::string&)> on_message;
     // The other end has gone. Only this handler may destroy the socket.
     std::function<void()> on_closed;
-    // Optional. What Send had to queue has now gone.
+    // Runs, if it is set, when all that Send had to queue has been written.
     std::function<void()> on_drained;
   };
 

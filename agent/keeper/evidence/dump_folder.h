@@ -22,10 +22,10 @@ class DumpFolder {
   // Adds the variables that point PyTorch here to `own`, except those that either set already has.
   void AddVariables(uint32_t rank, const Environment& shared, Environment& own) const;
 
-  // The traceback that the rank recorded, condensed, or "".
+  // Returns the traceback that the rank recorded, condensed, or "".
   std::string ReadError(uint32_t rank) const;
 
-  // Returns false if it holds dumps, and so stays.
+  // Removes the folder, unless it holds dumps. Returns false if it was kept for them.
   bool RemoveIfUnused() const;
 
   const std::string& path() const { return path_; }

@@ -121,7 +121,7 @@ bool Inspector::OnChildEnded(pid_t pid, int code) {
 }
 
 void Inspector::Finish(std::list<Round>::iterator round) {
-  // They have not been reaped, so their numbers are still theirs.
+  // These processes have not been reaped, so their pids cannot have been reused.
   for (const Spy& spy : round->spies) SignalProcess(OpenProcess(spy.pid), SIGKILL);
   on_done_(round->inspection);
   rounds_.erase(round);

@@ -23,11 +23,12 @@ class Inspector {
   Inspector(EventLoop& loop, std::function<void(const v1::Inspection&)> on_done)
       : loop_(loop), on_done_(std::move(on_done)) {}
 
-  // `workers` are the processes of the inspection's ranks, in order. It is done within seconds.
+  // `workers` are the processes of the inspection's ranks, in order. `on_done` runs within ten
+  // seconds.
   void AddStacks(v1::Inspection inspection, const std::vector<pid_t>& workers,
                  const v1::Account& account, const Inheritance& inheritance);
 
-  // Returns whether the child was one of its own.
+  // Returns whether the child was a py-spy that this class started.
   bool OnChildEnded(pid_t pid, int code);
 
  private:

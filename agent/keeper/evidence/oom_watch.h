@@ -23,22 +23,22 @@ class OomWatch {
  public:
   OomWatch(EventLoop& loop, const SteadyClock& clock);
 
-  // What came before is not seen.
+  // Starts to watch. Earlier kills are ignored.
   void Start(const Cgroup& ranks);
 
-  // For a rank that has just ended: its own kill, else any of that user's a moment ago.
+  // Returns the kill of a rank that has just ended or, failing that, a recent one of that user's.
   std::optional<v1::OomKill> Find(pid_t rank, uid_t user);
 
  private:
   struct Kill {
     absl::Time seen;
-    // Empty for one that was only counted.
+    // The kernel's log line. It is empty if only the cgroup's counter showed the kill.
     std::string line;
   };
 
   void Look();
   void ReadKernelLog();
-  // Nothing if the count cannot be read, which must not pass for a count of 0.
+  // Returns nothing if the count cannot be read, so that a failure is not taken for a count of 0.
   std::optional<uint64_t> CountKills() const;
 
   const SteadyClock& clock_;

@@ -34,7 +34,7 @@ v1::RankUse UsageMeter::Measure(pid_t pid) {
     cpu_time += stat.cpu_time;
     usage.set_memory_bytes(usage.memory_bytes() + stat.resident_bytes);
   }
-  // An orphan takes its time with it.
+  // The total can fall, because a process that is orphaned no longer counts.
   const absl::Duration spent =
       std::max(cpu_time - std::exchange(cpu_times_[pid], cpu_time), absl::ZeroDuration());
   usage.set_cpu(static_cast<float>(absl::FDivDuration(spent, clock_.Now() - last_time_)));

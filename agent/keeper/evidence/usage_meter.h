@@ -14,13 +14,13 @@ namespace muster {
 
 class UsageMeter {
  public:
-  // `on_due` is to Measure each rank that is alive.
+  // `on_due` should call Measure for each rank that is alive.
   UsageMeter(EventLoop& loop, const SteadyClock& clock, std::function<void()> on_due);
 
-  // As the ranks start.
+  // Call this when the ranks start.
   void Start();
 
-  // Of the process and its descendants, since it was last measured.
+  // Returns the memory of the process and its descendants, and their CPU use since the last call.
   v1::RankUse Measure(pid_t pid);
 
   absl::Time start_time() const { return start_time_; }

@@ -67,7 +67,7 @@ v1::OutputSizes Output::Finish() {
   for (auto& [id, source] : sources_) {
     Drain(id);
     if (source.cut) {
-      // As output and not as a note, so that it stays with the log wherever that is written.
+      // The warning is stored as output, not as a note, so that every copy of the log has it.
       const bool mid_line = std::ranges::any_of(source.readers, &Reader::mid_line);
       Record({.source = id,
               .stream = v1::LogChunk::STDOUT,
@@ -107,7 +107,7 @@ size_t Output::ReadOnce(int32_t source, Reader& reader) {
 
 void Output::Drain(int32_t source) {
   for (Reader& reader : sources_[source].readers) {
-    // Only what is there now: a grandchild may go on writing for ever.
+    // Read only what is there now, since a grandchild may go on writing for ever.
     int waiting = 0;
     ioctl(reader.pipe.get(), FIONREAD, &waiting);
     while (waiting > 0) {

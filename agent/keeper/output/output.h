@@ -27,7 +27,7 @@ class Output {
   // Adds a line in Muster's own words.
   void Note(int32_t source, absl::string_view line);
 
-  // What the source has written up to now, since it was last cleared.
+  // Reads what is waiting in the source's pipes, and returns its output since ClearTail.
   const Tail& TailOf(int32_t source);
   void ClearTail(int32_t source) { sources_[source].tail = Tail(); }
 
@@ -41,7 +41,7 @@ class Output {
   // Reads what is left, and marks the end of each source that wrote anything.
   v1::OutputSizes Finish();
 
-  // To be called whenever the spool has written something.
+  // Call this whenever the spool has written something.
   void OnSpoolProgress();
 
  private:
@@ -72,7 +72,7 @@ class Output {
   absl::Time last_write_ = absl::InfinitePast();
   std::map<int32_t, Source> sources_;
   std::string buffer_;
-  // Pending while reading is paused.
+  // This timer is pending while reading is paused for a full spool.
   Event patience_;
   bool disk_stalled_ = false;
 };

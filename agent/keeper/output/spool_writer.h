@@ -16,8 +16,8 @@
 
 namespace muster {
 
-// Whatever it has to drop is the oldest it holds, since the end has the traceback. Readers notice
-// by the records' sequences.
+// When it must drop output it drops the oldest, since the end has the traceback. Readers see the
+// gap in the records' sequence numbers.
 class SpoolWriter {
  public:
   // Both run on the writer's thread.
@@ -32,7 +32,7 @@ class SpoolWriter {
   // Waits for the queue to be written.
   ~SpoolWriter();
 
-  // Never blocks. Once the queue is well past full, it drops.
+  // This never blocks. Once the queue is well past full, output is dropped.
   void Add(const LogRecord& record);
   bool full() const;
 
@@ -55,7 +55,7 @@ class SpoolWriter {
   std::deque<std::string> blocks_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::string> report_ ABSL_GUARDED_BY(mutex_);
 
-  // The thread's own.
+  // Only the writer's thread uses these.
   Fd segment_;
   uint64_t segment_size_ = 0;
   uint64_t segment_number_ = 0;

@@ -15,7 +15,7 @@ class Tail {
   void AddOutput(absl::string_view data, absl::Time now);
   void AddErrors(absl::string_view data, absl::Time now);
 
-  // A few KiB of what came within a minute of the last write, condensed.
+  // Returns a few KiB of what came within a minute of the last write, condensed.
   std::string Text() const;
   bool HasTraceback() const;
   bool empty() const { return pieces_.empty(); }

@@ -96,7 +96,7 @@ absl::StatusOr<RunningStep> Preparation::StartCurrent() {
     case Stage::kFindUpload:
       return StartTool({}, /*check_only=*/true, output.get());
     case Stage::kUnpack:
-      // By this name, the user need not be able to reach the keeper's folder.
+      // /proc/self/exe works even if the job's user cannot reach the keeper's program by its path.
       return StartTool({"/proc/self/exe", "--unpack", plan_.workdir()}, /*check_only=*/false,
                        output.get());
     default:
@@ -136,7 +136,7 @@ absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv
 std::optional<v1::Fault> Preparation::FindFault(const RunningStep& ended, int code, int signal) {
   const bool is_step = stage_ == Stage::kStep;
   const std::string name = is_step ? plan_.steps(step_).name() : "the health check";
-  // So that the next step's tail holds nothing of this one's.
+  // This drains the pipe even after a success, so that the next step's tail holds none of it.
   const Tail& tail = output_.TailOf(source_);
   if (code != 0 || signal != 0) {
     if (!is_step && stage_ != Stage::kHealthCheck) {

@@ -14,9 +14,9 @@ namespace muster {
 class Preparation {
  public:
   struct Handlers {
-    // The working folder is not there. Leads to OnUpload.
+    // Runs if the working folder is missing. Answer it with OnUpload.
     std::function<void()> want_upload;
-    // Runs once, with nothing if the host is ready.
+    // Runs once, with no fault if the host is ready.
     std::function<void(const std::optional<v1::Fault>&)> done;
   };
 
@@ -29,12 +29,12 @@ class Preparation {
   void Abandon() { handlers_.done = nullptr; }
   void OnUpload(absl::StatusOr<Fd> archive);
 
-  // Returns whether the child was one of its own.
+  // Returns whether the child was a stage of the preparation.
   bool OnChildEnded(pid_t pid, int code, int signal);
 
   bool unpacking() const { return stage_ == Stage::kUnpack && running_; }
 
-  // What the steps so far hand down to that rank.
+  // Returns what all ranks of the launch inherit, given the steps that have run so far.
   Inheritance InheritanceOf(const v1::RankLaunch& launch) const;
 
  private:

@@ -15,15 +15,16 @@
 
 namespace muster {
 
-// One made with no arguments stands for none, and does nothing.
+// A default-constructed Cgroup means that the job has none. Killing it does nothing.
 class Cgroup {
  public:
-  // Divides this process's own cgroup, and notes that in the folder. None, without cgroup v2.
+  // Divides this process's own cgroup, and records the ranks' part in the folder. Without cgroup v2
+  // it returns the default.
   static Cgroup Make(const AttemptFolder& folder);
-  // The one that the folder's keeper made, if any.
+  // Returns the cgroup that the folder's keeper made, or the default if it made none.
   static absl::StatusOr<Cgroup> Find(const AttemptFolder& folder);
 
-  // Kills all in it at once, however fast they fork. It does nothing before Linux 5.14.
+  // Kills all its processes, however fast they fork. It does nothing before Linux 5.14.
   void Kill() const;
   absl::StatusOr<std::vector<pid_t>> Processes() const;
 

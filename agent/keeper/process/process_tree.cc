@@ -27,16 +27,16 @@ void AddChildren(const std::string& thread, std::vector<pid_t>& children) {
                     std::back_inserter(children));
 }
 
-// Invalid if the number has passed to a stranger since it was listed under `parent`.
+// Returns an invalid pidfd if another process has taken the pid since it was listed under `parent`.
 Fd OpenDescendant(pid_t pid, pid_t parent) {
   Fd process = OpenProcess(pid);
-  if (parent == getpid()) return process;  // Its number is safe until this process reaps it.
+  if (parent == getpid()) return process;  // The pid is not reused before we reap it.
   const pid_t now = ReadProcessStat(pid).parent;
   return now == parent || now == getpid() ? std::move(process) : Fd();
 }
 
 std::string ProgramOf(pid_t pid) {
-  std::error_code ignored;  // One that has ended has none.
+  std::error_code ignored;  // A process that has ended has no such link.
   return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
 }
 
@@ -112,7 +112,7 @@ std::vector<pid_t> PathToWorker(pid_t child) {
   if (IsShell(child))
     std::ranges::transform(ChildrenOf(child), std::back_inserter(paths), PathToWorker);
   if (paths.empty()) return {child};
-  // It may be in a pipeline, or beside a filter or something in the background.
+  // A shell may run several commands at once. Prefer Python, and then one that reads no pipe.
   std::vector<pid_t> path = std::ranges::min(paths, {}, [](const std::vector<pid_t>& candidate) {
     return std::pair(!ProgramOf(candidate.back()).starts_with("python"),
                      !PipeOf(candidate.front(), STDIN_FILENO).empty());
@@ -122,7 +122,7 @@ std::vector<pid_t> PathToWorker(pid_t child) {
 }
 
 std::string PipeOf(pid_t pid, int descriptor) {
-  std::error_code ignored;  // One that has ended has none.
+  std::error_code ignored;  // A process that has ended has no such link.
   const std::string name =
       std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", descriptor), ignored);
   return name.starts_with("pipe:") ? name : "";

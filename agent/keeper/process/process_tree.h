@@ -17,27 +17,27 @@ std::vector<pid_t> KillDescendants();
 
 // Signals each child that is not yet in `signalled`, and adds it there.
 //
-// Only children, because a rank that saves a checkpoint still needs its data loaders; they become
-// children when it exits, and the next call reaches them. The exception is what a shell runs,
-// since a shell passes no signal on. A process that `spare` accepts is passed over, with all that
-// it runs.
+// It signals only children, because a rank that saves a checkpoint still needs its data loaders;
+// they become children when it exits, and the next call reaches them. The exception is what a shell
+// runs, since a shell passes no signal on. A process that `spare` accepts is passed over, with all
+// that it runs.
 void SignalNewChildren(int signal, absl::flat_hash_set<pid_t>& signalled,
                        absl::FunctionRef<bool(pid_t)> spare);
 
-// The process that does a rank's work: the child itself or, if that is a shell, what it runs.
+// Returns the process that does a rank's work: the child or, if that is a shell, what it runs.
 pid_t WorkerOf(pid_t child);
-// The same, after the shells that lead to it.
+// Returns the chain of shells from the child to its worker, with the worker last.
 std::vector<pid_t> PathToWorker(pid_t child);
 
-// What /proc calls the pipe behind one of the process's descriptors: "pipe:[1234]". Empty if that
-// is not a pipe.
+// Returns /proc's name for the pipe behind a descriptor, such as "pipe:[1234]", or "" if the
+// descriptor is not a pipe.
 std::string PipeOf(pid_t pid, int descriptor);
 
-// The process and its descendants, as far as main threads started them. A rank may have a hundred
-// threads, and asking each would cost too much to do often.
+// Returns the process and those of its descendants that main threads started. A rank may have a
+// hundred threads, and listing the children of each would cost too much to do often.
 std::vector<pid_t> MainThreadsFamily(pid_t pid);
 
-// The processes that this one has started and not reaped.
+// Returns the processes that `parent` has started or adopted, and has not reaped.
 std::vector<pid_t> ChildrenOf(pid_t parent);
 
 // Signals one descendant, and if it is a shell, what it runs.

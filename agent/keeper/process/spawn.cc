@@ -167,7 +167,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
   PassDescriptors(request.descriptors);
   JoinCgroup(request.inheritance.cgroup);
   BecomeUser(request, prepared.groups);
-  // After the change of user, which clears it.
+  // This must follow the change of user, which clears the setting.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != prepared.keeper) _exit(kCannotRun);
   // Where Yama is on, this lets py-spy, which runs beside the rank as the same user, read it.
@@ -193,8 +193,8 @@ absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
   return pids.front();
 }
 
-// Each page that is written between two forks is copied, so all is made ready first. _Fork leaves
-// glibc's own state alone too.
+// The kernel copies each page that is written between two forks, so every child is prepared before
+// the first fork. Unlike fork, _Fork does not write to glibc's own state either.
 absl::Status SpawnAll(const std::vector<SpawnRequest>& requests, std::vector<pid_t>& pids) {
   std::deque<Prepared> prepared;
   std::map<const Inheritance*, Entries> inherited;

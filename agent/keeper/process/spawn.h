@@ -22,7 +22,8 @@ struct Inheritance {
   Environment env;
   std::string folder;
   std::optional<mode_t> umask;
-  // By RLIMIT_ number. Set after the change of user, so a job cannot gain by them.
+  // The keys are RLIMIT_ numbers. They are set after the change of user, so a job cannot use them
+  // to raise a hard limit.
   std::map<int, rlimit> limits;
   // The cgroup.procs to join, or "".
   std::string cgroup;

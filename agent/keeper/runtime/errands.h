@@ -12,7 +12,7 @@ namespace muster {
 
 class Errands {
  public:
-  // `on_progress` runs after each has been done, and when they are no longer worth waiting for.
+  // `on_progress` runs after each errand, and when the errands have taken too long to wait for.
   Errands(EventLoop& loop, const std::function<void()>& on_progress)
       : loop_(loop), on_progress_(on_progress), patience_(loop, on_progress) {}
 

@@ -46,7 +46,7 @@ void Attempts::OnOrder(const v1::Order& order) {
     if (order.has_stop()) Publish(AddEnded(id));
   } else if (order.has_forget()) {
     attempt->forgotten = true;
-    Publish(*attempt);
+    attempt->report.phase() == Report::FINISHED ? Drop(id) : Publish(*attempt);
   } else if (attempt->has_keeper && !order.has_prepare()) {
     machine_.TellKeeper(order);
   }
@@ -157,18 +157,20 @@ Attempts::Attempt* Attempts::Find(const std::string& attempt_id) {
 
 void Attempts::Publish(Attempt& attempt) {
   const bool finished = attempt.report.phase() == Report::FINISHED;
-  if (finished && attempt.forgotten) {
-    const std::string id = attempt.report.attempt_id();
-    attempts_.erase(id);
-    forgotten_.push_back(id);
-    if (forgotten_.size() > kRememberedAttempts) forgotten_.pop_front();
-    machine_.Discard(id);
-    return;
-  }
   attempt.report.set_output_delivered(finished && attempt.output_delivered);
   v1::AgentMessage message;
   *message.mutable_report() = attempt.report;
   machine_.TellController(message);
+  // The end of a forgotten attempt is reported too. If a hello listed the attempt as under way, the
+  // controller keeps its GPUs taken until it hears of the end.
+  if (finished && attempt.forgotten) Drop(message.report().attempt_id());
+}
+
+void Attempts::Drop(const std::string& attempt_id) {
+  attempts_.erase(attempt_id);
+  forgotten_.push_back(attempt_id);
+  if (forgotten_.size() > kRememberedAttempts) forgotten_.pop_front();
+  machine_.Discard(attempt_id);
 }
 
 }  // namespace muster

@@ -72,8 +72,9 @@ class Attempts {
   void Prepare(const std::string& attempt_id, const v1::Assignment& assignment);
   Attempt& AddEnded(const std::string& attempt_id);
   Attempt* Find(const std::string& attempt_id);
-  // Reports the attempt, or drops it if the controller is done with it and so is the host.
+  // Reports the attempt, and then drops it if it has finished and the controller is done with it.
   void Publish(Attempt& attempt);
+  void Drop(const std::string& attempt_id);
 
   Machine& machine_;
   std::map<std::string, Attempt> attempts_;

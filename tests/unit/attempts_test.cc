@@ -57,6 +57,13 @@ TEST_F(AttemptsTest, WithItsKeeperDeadAnAttemptFinishesOnlyOnceSwept) {
               ElementsAre("start keeper", "STOPPING", "sweep", "STOPPING", "FINISHED"));
 }
 
+TEST_F(AttemptsTest, AnAttemptThatIsForgottenBeforeItsEndIsKnownStillReportsItsEnd) {
+  attempts_.Adopt(FromText<v1::StartRecord>("attempt_id: '1'"), /*host_restarted=*/false);
+  Order("forget");
+  attempts_.OnKeeperGone("1", FromText<v1::AttemptReport>("phase: FINISHED"));
+  EXPECT_THAT(machine_.deeds, ElementsAre("PREPARING", "FINISHED", "discard"));
+}
+
 TEST_F(AttemptsTest, AnAttemptFromAnotherBootHasFailed) {
   attempts_.Adopt(FromText<v1::StartRecord>("attempt_id: '1'"), /*host_restarted=*/true);
   attempts_.OnKeeperGone("1", std::nullopt);

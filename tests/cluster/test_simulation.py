@@ -21,7 +21,7 @@ def test_the_promises_hold():
 
 
 def test_an_agent_that_crashes_behind_a_dead_connection_may_be_lost():
-    trace = simulate("--seed", 66750, "--trace")
+    trace = simulate("--seed", 7885, "--trace")
     assert re.search(r"host0's connection loses.*host0's agent crashes.*host0 is decl", trace, re.S)
 
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/base/times.h"
+#include "common/job/phase.h"
 
 namespace muster::simulation {
 namespace {
@@ -178,6 +179,14 @@ bool KeeperNode::RemoveDumpFolder() {
   return true;
 }
 
+void KeeperNode::AnnounceReport() {
+  ledger_.Require(HasReached(report(), std::exchange(announced_phase_, report().phase())),
+                  "a keeper's phases only advance", id_);
+  ledger_.Require(!abandoned_ || HasReached(report(), v1::AttemptReport::STOPPING),
+                  "a keeper that has been stopped stays stopped", id_);
+  handlers_.on_report();
+}
+
 void KeeperNode::SaveReportAndExit() {
   ledger_.Require(processes_.empty(), "3: a keeper finishes only when its processes are gone", id_);
   for (const v1::RankReport& rank : report().ranks()) {
@@ -251,6 +260,7 @@ void KeeperNode::OnSetupDone(pid_t pid) {
   } else {
     truth_.prepared.insert(assignment_.host().name());
   }
+  if (scheduler_.OneIn(10)) Spawn(Kind::kStraggler);
   End(pid, fault ? 1 : 0, 0);
   events_.After(scheduler_.UpTo(absl::Milliseconds(20)),
                 [this, fault] { supervisor_.OnPrepared(fault, scheduler_.now()); });

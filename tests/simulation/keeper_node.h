@@ -37,7 +37,8 @@ class KeeperNode : private Runtime {
 
  private:
   struct Process {
-    // A straggler is a daemon that a rank started. A stuck process is one that hangs in the kernel.
+    // A straggler is a daemon that the job started. A stuck process is one that hangs in the
+    // kernel.
     enum class Kind { kSetup, kRank, kFilter, kStraggler, kStuck };
     Kind kind;
     bool signalled = false;
@@ -59,7 +60,7 @@ class KeeperNode : private Runtime {
   bool IsBusyWithFiles() const override { return file_jobs_ > 0; }
   void Note(const std::string& line) override { Trace("notes: ", line); }
   void FinishOutput(v1::AttemptReport& report) override { report.mutable_output_sizes(); }
-  void AnnounceReport() override { handlers_.on_report(); }
+  void AnnounceReport() override;
   void SaveReportAndExit() override;
   void WakeAt(absl::Time time) override;
 
@@ -104,6 +105,7 @@ class KeeperNode : private Runtime {
   // These are the truth that the supervisor is checked against.
   std::map<pid_t, v1::RankExit::StopReason> stop_reasons_;
   absl::Time end_of_grace_ = absl::InfiniteFuture();
+  v1::AttemptReport::Phase announced_phase_ = v1::AttemptReport::PREPARING;
   bool sent_sigkill_ = false;
 };
 

@@ -19,9 +19,9 @@ class Errands {
   template <typename Work, typename Then>
   void Run(Work work, Then then) {
     if (unfinished_++ == 0) patience_.After(kPatience);
-    InBackground(loop_, std::move(work), [this, then = std::move(then)](auto result) {
+    InBackground(loop_, std::move(work), [this, then = std::move(then)](auto&& result) {
       if (--unfinished_ == 0) patience_.Cancel();
-      then(std::move(result));
+      then(std::forward<decltype(result)>(result));
       on_progress_();
     });
   }

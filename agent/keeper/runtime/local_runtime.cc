@@ -140,8 +140,9 @@ Runtime::Reaped LocalRuntime::Reap() {
   while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
     const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    if (preparation_.OnChildEnded(pid, code, signal) || inspector_.OnChildEnded(pid, code))
+    if (preparation_.OnChildEnded(pid, code, signal) || inspector_.OnChildEnded(pid, code)) {
       continue;
+    }
     v1::RankExit& exit = reaped.exits.emplace_back(pid, v1::RankExit()).second;
     exit.set_code(code);
     exit.set_signal(signal);

@@ -61,7 +61,7 @@ v1::HostRecord Host::ToRecord() const {
   *record.mutable_info() = info;
   record.set_lost(lost);
   record.set_drain_reason(drain_reason);
-  for (const auto& [kind, defect] : defects) *record.add_defects() = defect;
+  for (const auto& entry : defects) *record.add_defects() = entry.second;
   record.set_drain_held_back(drain_held_back);
   if (unavailable_since) *record.mutable_unavailable_since() = ToProto(*unavailable_since);
   for (const auto& [id, lease] : leases) {

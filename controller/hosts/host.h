@@ -44,6 +44,9 @@ struct Host {
   std::string kind;
   bool connected = false;
   bool lost = false;
+  // Which run of its agent is connected, and when that last spoke.
+  std::string instance;
+  absl::Time last_heard;
   // Why an admin has drained it: "by ada: a fan is loud".
   std::string drain_reason;
   // These drain it too, unless the cap on automatic drains holds that back.

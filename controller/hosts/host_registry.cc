@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace muster {
@@ -9,6 +10,18 @@ namespace {
 
 // A false stop costs more than a slow one, and a closed connection shows that the host was alive.
 constexpr absl::Duration kLeastReconnectAllowance = absl::Minutes(1);
+
+absl::Status CheckSameMachine(const Host& host, const v1::HostInfo& info) {
+  if (host.leases.empty()) return absl::OkStatus();
+  // A host that restarts keeps its address, and an agent that restarts keeps its folder.
+  const v1::HostInfo& known = host.info;
+  const bool same = known.boot_id() == info.boot_id() ? known.state_folder() == info.state_folder()
+                                                      : known.address() == info.address();
+  if (same || known.boot_id().empty() || info.boot_id().empty()) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat("another agent, at ", known.address(),
+                                               ", has jobs as ", host.name,
+                                               "; was this one's state folder copied?"));
+}
 
 }  // namespace
 
@@ -36,19 +49,19 @@ std::map<std::string, std::optional<v1::HostRecord>> HostRegistry::TakeChanges(a
   return records;
 }
 
-absl::Status HostRegistry::CheckNotTwin(const std::string& name, const v1::HostInfo& info) const {
-  const auto host = hosts_.find(name);
-  if (host == hosts_.end() || host->second.lost || host->second.leases.empty()) {
-    return absl::OkStatus();
+absl::Status HostRegistry::CheckNotTwin(const std::string& name, const v1::Hello& hello,
+                                        absl::Time now) const {
+  const auto found = hosts_.find(name);
+  if (found == hosts_.end() || found->second.lost) return absl::OkStatus();
+  const Host& host = found->second;
+  RETURN_IF_ERROR(CheckSameMachine(host, hello.info()));
+  // If they took turns, each would fail the other's jobs.
+  if (host.connected && host.instance != hello.instance() &&
+      now - host.last_heard < 2 * heartbeat_interval()) {
+    return absl::AlreadyExistsError(absl::StrCat("another agent is connected as ", name,
+                                                 "; was this one's state folder copied?"));
   }
-  // A host that restarts keeps its address, and an agent that restarts keeps its folder.
-  const v1::HostInfo& known = host->second.info;
-  const bool same = known.boot_id() == info.boot_id() ? known.state_folder() == info.state_folder()
-                                                      : known.address() == info.address();
-  if (same || known.boot_id().empty() || info.boot_id().empty()) return absl::OkStatus();
-  return absl::AlreadyExistsError(absl::StrCat("another agent, at ", known.address(),
-                                               ", has jobs as ", name,
-                                               "; was this one's state folder copied?"));
+  return absl::OkStatus();
 }
 
 bool HostRegistry::NoteRefusal(const std::string& name, const std::string& why) {
@@ -66,6 +79,8 @@ void HostRegistry::OnHello(const std::string& name, const v1::Hello& hello, absl
     OnChanged(host);
   }
   host.connected = true;
+  host.instance = hello.instance();
+  host.last_heard = now;
   host.busy_gpus = {hello.busy().ids().begin(), hello.busy().ids().end()};
   host.trouble = Printable(hello.condition().trouble());
   host.refusal.clear();
@@ -81,6 +96,7 @@ void HostRegistry::OnHello(const std::string& name, const v1::Hello& hello, absl
 void HostRegistry::OnMessage(const std::string& name, const v1::AgentMessage& message,
                              absl::Time now) {
   Host& host = hosts_.at(name);
+  host.last_heard = now;
   deadlines_.Set(name, now + SilenceAllowance());
   if (message.has_gpu_event()) OnGpuEvent(host, message.gpu_event());
   if (message.has_busy()) {

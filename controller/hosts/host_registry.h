@@ -37,8 +37,9 @@ class HostRegistry {
 
   // Connections, in host_registry.cc.
 
-  // Refuses an agent that runs from a copy of the state folder of one that has jobs.
-  absl::Status CheckNotTwin(const std::string& name, const v1::HostInfo& info) const;
+  // Refuses an agent while another answers to its name, or has jobs under it. The two may share a
+  // copied state folder, or this may be the late hello of an agent that has since been restarted.
+  absl::Status CheckNotTwin(const std::string& name, const v1::Hello& hello, absl::Time now) const;
   // Records why the host's agent was turned away, and returns whether the reason is new.
   bool NoteRefusal(const std::string& name, const std::string& why);
   // These two take what a host says about itself, and pass over what it says about attempts.

@@ -120,7 +120,7 @@ void Attempt::OnPort(const v1::PortReport& port, absl::Time now) {
 
 void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
   if (ended() || !IsNews(report, record_.assignments(machine_rank))) return;
-  if (record_.has_start_time() && IsAbsent(report)) {
+  if ((record_.has_start_time() || job_.restored()) && IsAbsent(report)) {
     OnMissing(machine_rank, now);
     return;
   }

@@ -118,13 +118,13 @@ bool Placer::HasRoom(const Host& host) const {
 bool Placer::MayGetAnything(const v1::JobRecord& job, HostFilter counts) {
   if (!std::exchange(room_is_known_, true)) {
     for (const auto& [name, host] : hosts_) {
-      any_gpus_ = any_gpus_ || !host.info.devices().empty();
+      hosts_with_gpus_ += host.info.devices().empty() ? 0 : 1;
       if (HasRoom(host)) with_room_[name] = &host;
     }
   }
   const v1::JobSpec& spec = job.spec();
   if (spec.hosts().empty()) {
-    return DemandOn(spec, 0, any_gpus_ ? 1 : 0).gpus == 0 ||
+    return DemandOn(spec, 0, hosts_with_gpus_ > 0 ? 1 : 0).gpus == 0 ||
            std::ranges::any_of(with_room_, [&](const auto& entry) {
              return counts(*entry.second) && MaySuit(*entry.second, spec, job.user());
            });
@@ -132,7 +132,9 @@ bool Placer::MayGetAnything(const v1::JobRecord& job, HostFilter counts) {
   const auto has_room = [&](const v1::HostRequest& host) {
     return with_room_.contains(host.name());
   };
-  if (std::ranges::any_of(spec.hosts(), has_room)) return true;
+  if (!with_room_.empty() && std::ranges::any_of(spec.hosts(), has_room)) return true;
+  // This spares most jobs the lookups below.
+  if (DemandOn(spec, 0, hosts_with_gpus_ == hosts_.size() ? 1 : 0).gpus > 0) return false;
   for (int i = 0; i < spec.hosts_size(); ++i) {
     const auto host = hosts_.find(spec.hosts(i).name());
     if (host == hosts_.end() || DemandOf(job, i, host->second).gpus > 0) return false;

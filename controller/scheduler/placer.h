@@ -99,7 +99,7 @@ class Placer {
   // it first needs them.
   absl::flat_hash_map<absl::string_view, const Host*> with_room_;
   bool room_is_known_ = false;
-  bool any_gpus_ = false;
+  size_t hosts_with_gpus_ = 0;
   // What the placed jobs take, until their leases show it.
   absl::flat_hash_map<const Host*, size_t> unleased_jobs_;
   PortLeases unleased_ports_;

@@ -79,20 +79,14 @@ absl::Status AgentService::Connect(const Caller& caller, const AgentStream& stre
   RETURN_IF_ERROR(CheckRelease(name, hello.info().version()));
   if (hello.info().address().empty()) hello.mutable_info()->set_address(stream.PeerAddress());
   RETURN_IF_ERROR(CheckHostInfo(hello.info()));
-  RETURN_IF_ERROR(coordinator_.cluster().registry().CheckNotTwin(name, hello.info()));
-
   const absl::Time now = coordinator_.Now();
+  RETURN_IF_ERROR(coordinator_.cluster().registry().CheckNotTwin(name, hello, now));
+
   auto& sessions = coordinator_.sessions();
   if (const auto old = sessions.find(name); old != sessions.end()) {
-    // Left to take turns, twins would each fail the other's jobs.
-    if (old->second.instance != hello.instance() &&
-        now - old->second.last_heard < 2 * coordinator_.cluster().registry().heartbeat_interval()) {
-      return absl::AlreadyExistsError(absl::StrCat("another agent is connected as ", name,
-                                                   "; was this one's state folder copied?"));
-    }
     old->second.stream.Finish(absl::AbortedError("a newer connection has taken over"));
   }
-  Coordinator::Session session{.stream = stream, .instance = hello.instance(), .last_heard = now};
+  Coordinator::Session session{.stream = stream};
   session.clock_skew.Correct(first, absl::Now());
   sessions.insert_or_assign(name, std::move(session));
   LogInfo("host ", name, " connected from ", hello.info().address(), ", with ",
@@ -125,9 +119,8 @@ void AgentService::ReadNext(const std::string& name, const AgentStream& stream) 
   stream.Read([this, name, stream](v1::AgentMessage& message) {
     Coordinator::Session* session = SessionOf(name, stream);
     if (session == nullptr) return;
-    session->last_heard = coordinator_.Now();
     session->clock_skew.Correct(message, absl::Now());
-    coordinator_.Change().OnMessage(name, message, session->last_heard);
+    coordinator_.Change().OnMessage(name, message, coordinator_.Now());
     if (message.has_heartbeat()) SendHeartbeatAck(name, stream);
     if (message.has_inspection()) coordinator_.inspection_listener(name, message.inspection());
     if (message.has_usage()) coordinator_.usage_listener(name, message.usage());

@@ -25,8 +25,6 @@ class Coordinator {
 
   struct Session {
     AgentStream stream;
-    std::string instance;
-    absl::Time last_heard;
     ClockSkew clock_skew;
   };
 

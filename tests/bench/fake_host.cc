@@ -32,13 +32,14 @@ FakeHost::FakeHost(EventLoop& loop, ControllerAccess access, int number, Listene
     : loop_(loop),
       access_(std::move(access)),
       listener_(std::move(listener)),
-      link_(loop, access_, absl::StrFormat("fake%05d", number), Describe(),
+      link_(loop, access_, absl::StrFormat("fake%05d", number),
             {.gather_reports = [this](const auto& take) { take(attempts_.Reports()); },
              .on_order = [this](const v1::Order& order) { attempts_.OnOrder(order); },
+             .on_heartbeat_ack = [](const v1::HeartbeatAck&) {},
              .on_reached = [this] { listener_("needs logs"); },
              .on_lost = [this] { logs_.reset(); },
              .on_clock_offset = [](absl::Duration) {}}) {
-  link_.Dial();
+  link_.SetInfo(Describe());
 }
 
 void FakeHost::FailRank() {

@@ -121,6 +121,11 @@ void ControllerNode::After(absl::Duration delay, const std::function<void()>& ev
 void ControllerNode::OnMessage(const std::string& host, Connection& connection,
                                const std::optional<v1::AgentMessage>& message) {
   if (message && message->has_hello()) {
+    if (!cluster_->registry().CheckNotTwin(host, message->hello(), scheduler_.now()).ok()) {
+      scheduler_.Trace("controller turns ", host, " away");
+      connection.to_agent.Close();
+      return;
+    }
     HangUp(host);
     sessions_[host] = &connection;
     lost_.erase(host);

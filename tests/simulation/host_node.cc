@@ -142,6 +142,7 @@ void HostNode::TellController(const v1::AgentMessage& message) {
 void HostNode::StartAgent() {
   scheduler_.Trace(name_, "'s agent starts");
   agent_ = std::make_unique<Attempts>(*this);
+  ++agent_starts_;
   for (auto& [id, folder] : folders_) {
     folder.record.set_attempt_id(id);
     agent_->Adopt(folder.record, folder.record.boot_id() != absl::StrCat(boot_));
@@ -202,6 +203,7 @@ void HostNode::Dial() {
   controller_.Accept(name_, *connection_, cut_until_);
   v1::AgentMessage message;
   v1::Hello& hello = *message.mutable_hello();
+  hello.set_instance(absl::StrCat(agent_starts_));
   hello.mutable_info()->set_address(name_);
   for (int i = 0; i < kGpus; ++i) hello.mutable_info()->add_devices()->set_id(absl::StrCat(i));
   for (const v1::AttemptReport& report : agent_->Reports()) *hello.add_attempts() = report;

@@ -77,6 +77,7 @@ class HostNode : public Machine {
 
   // These go with the agent.
   std::unique_ptr<Attempts> agent_;
+  int agent_starts_ = 0;
   Lifetime agent_events_;
   absl::Time last_local_event_ = absl::InfinitePast();
   Connection* connection_ = nullptr;

@@ -161,9 +161,7 @@ void ControllerNode::Flush() {
   Effects effects = cluster_->TakeEffects(scheduler_.now());
   SetAlarm();
   for (const auto& [name, host] : effects.changes.hosts) {
-    if (!host || !host->lost()) continue;
-    if (lost_.insert(name).second) on_lost_(name);
-    HangUp(name);
+    if (host && host->lost()) HangUp(name);
   }
   std::vector<std::pair<Connection*, v1::ControllerMessage>> held;
   for (const HostOrder& order : effects.orders) {
@@ -202,6 +200,10 @@ void ControllerNode::SetAlarm() {
     if (alarm_ != deadline) return;
     alarm_ = absl::InfiniteFuture();
     Change().OnTime(scheduler_.now());
+    // A host may say hello again before the next flush, which would then not show its loss.
+    for (const auto& [name, host] : cluster_->hosts()) {
+      if (host.lost && lost_.insert(name).second) on_lost_(name);
+    }
   });
 }
 

@@ -38,6 +38,10 @@ class ControllerNode {
 
   bool answering() const { return cluster_ && scheduler_.now() >= paused_until_; }
   const Cluster& cluster() const { return *cluster_; }
+  // Returns whether the controller still listens for the host on some earlier connection.
+  bool HasOtherSession(const std::string& host, const Connection* connection) const {
+    return sessions_.contains(host) && sessions_.at(host) != connection;
+  }
   const StoredRecords& disk() const { return disk_; }
   bool was_restored() const { return was_restored_; }
   bool idle() const { return answering() && !writing_ && next_.waiters.empty(); }

@@ -25,8 +25,10 @@ void HostNode::CrashAgent(absl::Duration downtime) {
   if (!agent_) return;
   scheduler_.Trace(name_, "'s agent crashes for ", absl::FormatDuration(downtime));
   away_since_ = std::min(away_since_, scheduler_.now());
-  // If the hang-up cannot arrive, the controller sees only silence.
-  const bool unannounced = connection_ != nullptr && !connection_->to_controller.open();
+  // If the hang-up cannot arrive, the controller sees only silence. So it does if it still listens
+  // on a connection that died with the host's power, and has turned this agent away.
+  const bool unannounced = (connection_ != nullptr && !connection_->to_controller.open()) ||
+                           controller_.HasOtherSession(name_, connection_);
   if (unannounced || scheduler_.now() + downtime - away_since_ > kLongAbsence) {
     NoteNetworkFault(downtime);
   }

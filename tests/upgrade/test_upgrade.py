@@ -144,7 +144,7 @@ def test_a_job_goes_only_to_agents_that_have_the_capability_it_needs(make_cluste
     job = {"launcher": "paddle", "ranks_per_host": 3}
     script = "echo $MUSTER_HOST $FLAGS_selected_gpus"
     for hosts in (1, ["a", "b"]):
-        refusal = ctl("submit", ctl.job_file(script, hosts=hosts, **job), status=125).stderr
+        refusal = ctl("submit", ctl.job_file(script, hosts=hosts, **job), status=1).stderr
         assert "capability uneven-ranks; upgrade muster-agent on a, b" in refusal
     ctl.run("true", launcher="paddle", ranks_per_host=2)
 

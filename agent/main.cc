@@ -103,8 +103,9 @@ absl::Status Serve(EventLoop& link_loop, const AgentSettings& settings) {
   std::optional<GpuMonitor> gpu_monitor;
   LocalMachine machine(machine_loop, machine_settings, access, shipper,
                        [&](v1::AgentMessage message) {
-                         if (message.has_usage() && gpu_monitor)
+                         if (message.has_usage() && gpu_monitor) {
                            gpu_monitor->AddUsage(*message.mutable_usage());
+                         }
                          send(message);
                        });
   HealthMonitor health_monitor(machine_loop, machine_settings, machine.attempts(), machine);

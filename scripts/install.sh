@@ -108,6 +108,7 @@ install_released() {
 }
 
 install_bench_tools() {
+  install_released
   install_packages chromium iproute2 openmpi-bin
   unpack_servers
   install_python_tools

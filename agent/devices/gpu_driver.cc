@@ -46,8 +46,9 @@ GpuDriver::Sight GpuDriver::Look(const std::set<std::string>& gpus_of_jobs, bool
     if (!pids.ok()) continue;
     std::ranges::transform(*pids, std::back_inserter(sight.processes[id]), Identify);
     if (!gpus_of_jobs.contains(id)) continue;
-    if (auto usage = nvml_->MeasureUsage(gpu))
+    if (auto usage = nvml_->MeasureUsage(gpu)) {
       sight.usages.emplace_back(*std::move(usage)).set_id(id);
+    }
   }
   sight.info = info_;
   return sight;

@@ -82,8 +82,9 @@ void GpuMonitor::OnSight(const GpuDriver::Sight& sight, std::set<std::string> gp
 }
 
 void GpuMonitor::ReportDevices(const v1::HostInfo& info) {
-  if (reported_devices_ && reported_devices_->SerializeAsString() == info.SerializeAsString())
+  if (reported_devices_ && reported_devices_->SerializeAsString() == info.SerializeAsString()) {
     return;
+  }
   reported_devices_ = info;
   LogInfo("found ", Count(info.devices_size(), "GPU"));
   if (!info.device_trouble().empty()) LogWarning(host_name_, " ", info.device_trouble());

@@ -264,8 +264,9 @@ void LocalMachine::SweepRound(const std::string& attempt_id, absl::Duration wait
       },
       [this, attempt_id, waited](const absl::StatusOr<std::vector<int32_t>>& left) {
         if (!left.ok()) LogWarning(left.status().message(), "; trying again");
-        if (left.ok() && (left->empty() || waited > kStuckAfter))
+        if (left.ok() && (left->empty() || waited > kStuckAfter)) {
           attempts_.OnSwept(attempt_id, *left);
+        }
         if (left.ok() && left->empty()) return;
         const absl::Duration delay = std::clamp(waited, absl::Milliseconds(10), absl::Seconds(5));
         Retry(attempt_id, delay, [=, this] { SweepRound(attempt_id, waited + delay); });

@@ -56,7 +56,7 @@ absl::StatusOr<uint16_t> FindFreePort(uint16_t wanted) {
     const auto port = static_cast<uint16_t>(absl::Uniform<uint32_t>(random, kLowestPort, 65536));
     // Some hosts make nearly every port ephemeral; then one of those has to do.
     if (port >= first_ephemeral && port <= last_ephemeral && tries < kTries) continue;
-    const absl::Status tried = TryBind(port);
+    absl::Status tried = TryBind(port);
     if (tried.ok()) return port;
     if (IsShortage(tried)) return tried;
   }

@@ -45,7 +45,7 @@ absl::StatusOr<Disk> DiskOf(const std::string& path) {
             .free_files = usage.f_files == 0 ? kUnlimited : usage.f_ffree,
             .read_only = (usage.f_flags & ST_RDONLY) != 0};
   for (const auto& [type, name] : kRemoteKinds) {
-    if (static_cast<uint32_t>(usage.f_type) == type) disk.remote_kind = name;
+    if (std::cmp_equal(static_cast<uint32_t>(usage.f_type), type)) disk.remote_kind = name;
   }
   return disk;
 }

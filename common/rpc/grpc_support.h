@@ -48,6 +48,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   void Read(std::shared_ptr<google::protobuf::MessageLite> into,
             std::function<void()> then) override;
   void Write(const google::protobuf::MessageLite& message) override;
+  void Identify(const std::string& /*name*/, bool /*is_host*/) override {}
   void WhenSent(std::function<void()> then) override;
   void OnClosed(std::function<void(const absl::Status&)> then) override;
 

@@ -32,7 +32,7 @@ class Call {
   // The other end's IP address.
   virtual std::string PeerAddress() const = 0;
   // Tells a server whose call it is, which decides who gives way when connections run short.
-  virtual void Identify(const std::string& /*name*/, bool /*is_host*/) {}
+  virtual void Identify(const std::string& name, bool is_host) = 0;
 };
 
 // A Call with its message types. Copies share the call.

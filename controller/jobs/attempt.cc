@@ -56,8 +56,9 @@ bool RanToTheEnd(const v1::AssignmentRecord& assignment) {
 // Keeps what the ranks' ends were, where the new report no longer says.
 void Update(const Report& report, v1::AssignmentRecord& assignment) {
   Report known = std::exchange(*assignment.mutable_report(), report);
-  if (report.ranks().empty())
+  if (report.ranks().empty()) {
     assignment.mutable_report()->mutable_ranks()->Swap(known.mutable_ranks());
+  }
 }
 
 // Keeps the record small. The logs hold all the output, and the cause holds what matters of it.

@@ -77,8 +77,9 @@ void Attempt::AskAboutSilence(absl::Time now) {
 void Attempt::TimeOutPreparing(absl::Time now) {
   std::vector<std::string> late;
   for (const v1::AssignmentRecord& assignment : record_.assignments()) {
-    if (!HasReached(assignment.report(), v1::AttemptReport::PREPARED))
+    if (!HasReached(assignment.report(), v1::AttemptReport::PREPARED)) {
       late.push_back(assignment.host().name());
+    }
   }
   StopFor(
       PlainVerdict(v1::Cause::TIMED_OUT,

@@ -86,8 +86,9 @@ void AddNotes(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, v1::Job
 std::string WaitingToPrepare(const v1::AttemptRecord& attempt) {
   std::vector<std::string> hosts;
   for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
-    if (!HasReached(assignment.report(), v1::AttemptReport::PREPARED))
+    if (!HasReached(assignment.report(), v1::AttemptReport::PREPARED)) {
       hosts.push_back(assignment.host().name());
+    }
   }
   return hosts.empty() ? "the ranks to start" : ListSome(hosts) + " to get ready";
 }

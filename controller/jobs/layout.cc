@@ -75,8 +75,9 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
   assignment.mutable_spec()->set_ranks_per_host(attempt.assignments(machine_rank).workers());
   assignment.set_vendor(attempt.assignments(machine_rank).vendor());
   if (LauncherOf(spec).needs_peers) {
-    for (const v1::AssignmentRecord& peer : attempt.assignments())
+    for (const v1::AssignmentRecord& peer : attempt.assignments()) {
       *assignment.add_peers() = peer.host();
+    }
   }
   return assignment;
 }

@@ -57,13 +57,12 @@ struct OldAgents {
   // Returns whether the host is one of them.
   bool Add(const Host& host, const v1::JobSpec& spec, size_t machine_rank) {
     const Demand demand = DemandOn(spec, machine_rank, host.info.devices_size());
-    for (const absl::string_view needed : CapabilitiesNeeded(spec, demand)) {
-      if (HasCapability(host.info, needed)) continue;
-      capability = needed;
-      names.push_back(host.name);
-      return true;
-    }
-    return false;
+    std::vector<absl::string_view> missing = CapabilitiesNeeded(spec, demand);
+    std::erase_if(missing, [&](absl::string_view name) { return HasCapability(host.info, name); });
+    if (missing.empty()) return false;
+    capability = missing.front();
+    names.push_back(host.name);
+    return true;
   }
 
   absl::Status Refusal() const {
@@ -108,8 +107,9 @@ absl::StatusOr<std::vector<HostGroup>> FindAlike(const v1::JobSpec& spec, const 
     if (fits.ok() && needs_gpus && host.info.devices().empty()) {
       fits = Refused(name, " has no GPU (set gpus: 0 for a CPU job)");
     }
-    if (fits.ok() && !old.Add(host, spec, 0))
+    if (fits.ok() && !old.Add(host, spec, 0)) {
       by_kind[takes_none ? absl::string_view() : host.kind].push_back(&host);
+    }
     first_misfit.Update(fits);
   }
 

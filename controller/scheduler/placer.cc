@@ -282,8 +282,9 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
 Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t port,
                               const std::vector<std::string>& preferred_gpus) const {
   Offer offer{.host = &host, .jobs = host.leases.size()};
-  if (const auto more = unleased_jobs_.find(&host); more != unleased_jobs_.end())
+  if (const auto more = unleased_jobs_.find(&host); more != unleased_jobs_.end()) {
     offer.jobs += more->second;
+  }
   const size_t wanted = demand.gpus;
   const auto consider = [&](const std::string& id) {
     if (host.HolderOf(id) != nullptr || claimed_.contains(std::pair(&host, id))) return;

@@ -148,7 +148,7 @@ void Coordinator::Flush(Changes changes, std::optional<Journal::Waiter> waiter) 
   }
   effects.changes.credentials = std::move(changes.credentials);
   if (effects.changes.empty() && held.empty() && !waiter) return;
-  Journal::Waiter then = waiter.value_or(Journal::Waiter());
+  Journal::Waiter then = std::move(waiter).value_or(Journal::Waiter());
   then.on_stored = [this, held = std::move(held), ended = std::move(ended), next = then.on_stored] {
     for (const auto& [stream, message] : held) stream.Write(message);
     for (const uint64_t id : ended) cluster_.Evict(id);

@@ -203,8 +203,9 @@ void JobService::Tell(const std::shared_ptr<Watcher>& watcher, v1::JobStatus sta
   if (ended) watcher->call.Finish(absl::OkStatus());
   watcher->call.WhenSent([watcher] {
     watcher->unsent = 0;
-    if (auto latest = std::exchange(watcher->skipped, std::nullopt))
+    if (auto latest = std::exchange(watcher->skipped, std::nullopt)) {
       Tell(watcher, *std::move(latest));
+    }
   });
 }
 

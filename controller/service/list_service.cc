@@ -107,8 +107,9 @@ std::pair<std::vector<v1::JobStatus>, bool> ListService::Merge(std::vector<v1::J
   for (auto next = jobs.upper_bound(cursor.after_id);
        next != jobs.end() && live.size() < listing.page_size; ++next) {
     const Job& job = next->second;
-    if (job.record().spec().unlisted() || (job.ended() && next->first < cursor.first_ended_id))
+    if (job.record().spec().unlisted() || (job.ended() && next->first < cursor.first_ended_id)) {
       continue;
+    }
     // The rest belong to a later page.
     if (stored.size() == listing.page_size && next->first > stored.back().id()) break;
     live.push_back(&job.record());

@@ -103,8 +103,9 @@ ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
   for (const v1::Assignment& assignment : job.assignments()) {
     const auto host =
         std::ranges::find(all.hosts(), assignment.host().name(), &v1::HostStatus::name);
-    if (host == all.hosts().end())
+    if (host == all.hosts().end()) {
       return Refused(assignment.host().name(), " has just been removed");
+    }
     hosts.push_back({.status = *host});
   }
   if (!submission.has_file()) {

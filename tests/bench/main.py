@@ -13,6 +13,7 @@ import input_cost
 import page
 import peers
 import plot
+import release
 import scale
 
 from harness.network import Network
@@ -20,6 +21,7 @@ from harness.network import Network
 BENCHMARKS = {
     "peers": peers.run,
     "plot": plot.run,
+    "release": release.run,
     "footprint": footprint.run,
     "scale": scale.run_simulated,
     "agents": scale.run_real,

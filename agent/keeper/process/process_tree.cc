@@ -109,8 +109,9 @@ pid_t WorkerOf(pid_t child) { return PathToWorker(child).back(); }
 
 std::vector<pid_t> PathToWorker(pid_t child) {
   std::vector<std::vector<pid_t>> paths;
-  if (IsShell(child))
+  if (IsShell(child)) {
     std::ranges::transform(ChildrenOf(child), std::back_inserter(paths), PathToWorker);
+  }
   if (paths.empty()) return {child};
   // A shell may run several commands at once. Prefer Python, and then one that reads no pipe.
   std::vector<pid_t> path = std::ranges::min(paths, {}, [](const std::vector<pid_t>& candidate) {

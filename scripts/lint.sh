@@ -34,6 +34,7 @@ step "ruff and mypy"
 ruff check
 ruff format --check
 files 'common/*.py' 'ctl/*.py' | xargs mypy
+mypy hook/python
 # A folder at a time, since each example has its own train.py.
 for example in examples/*/; do
   files "$example*.py" | xargs --no-run-if-empty mypy

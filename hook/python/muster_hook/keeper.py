@@ -1,0 +1,99 @@
+"""The hook's end of the job's socket. proto/job_socket.proto describes the messages."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import socket
+from typing import Any, Dict
+
+import muster_hook
+
+Message = Dict[str, Any]
+
+# A report must never hold up training for longer than this.
+REPORT_SECONDS = 2
+
+_said_unreachable = False
+
+
+class UnreachableError(Exception):
+    """The keeper cannot be reached, has hung up, or does not answer in time."""
+
+
+class Connection:
+    def __init__(self, timeout: float | None = None) -> None:
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        self._socket.settimeout(timeout)
+        try:
+            # A socket's address holds 107 bytes, and the folder's path may be longer.
+            folder = os.open(muster_hook.FOLDER, os.O_PATH | os.O_DIRECTORY)
+            try:
+                self._socket.connect(f"/proc/self/fd/{folder}/socket")
+            finally:
+                os.close(folder)
+        except OSError as error:
+            self.close()
+            raise UnreachableError(error.strerror or error) from None
+
+    def send(self, request: Message) -> None:
+        body = json.dumps(request).encode()
+        try:
+            self._socket.sendall(len(body).to_bytes(4, "little") + body, socket.MSG_NOSIGNAL)
+        except OSError as error:
+            raise UnreachableError(error.strerror or error) from None
+
+    def receive(self) -> Message:
+        reply: Message = json.loads(self._read(int.from_bytes(self._read(4), "little")))
+        return reply
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            try:
+                piece = self._socket.recv(min(size - len(data), 1 << 20))
+            except OSError as error:
+                raise UnreachableError(error.strerror or error) from None
+            if not piece:
+                raise UnreachableError("it closed the connection")
+            data += piece
+        return bytes(data)
+
+
+def encode(text: str) -> str:
+    """Returns the JSON form of a `bytes` field."""
+    return base64.b64encode(os.fsencode(text)).decode()
+
+
+def say(sentence: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, os.fsencode(f"muster: {sentence}\n"))
+
+
+def say_unreachable(error: Exception) -> None:
+    global _said_unreachable
+    if not _said_unreachable:
+        say(f"cannot reach the job's keeper ({error}), so this process goes on without it")
+    _said_unreachable = True
+
+
+def tell(request: Message) -> bool:
+    """Sends a request that is answered with `done`, and returns whether it was."""
+    try:
+        with contextlib.closing(Connection(REPORT_SECONDS)) as connection:
+            connection.send(request)
+            return "done" in connection.receive()
+    except (UnreachableError, OSError, ValueError) as error:
+        say_unreachable(error)
+        return False
+
+
+def warn(sentence: str) -> None:
+    """Puts it in the job's status or, failing that, on standard error."""
+    if not tell({"warning": encode(sentence)}):
+        say(sentence)

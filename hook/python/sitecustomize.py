@@ -1,0 +1,31 @@
+"""Starts Muster's hook, and then runs the sitecustomize that this file hides.
+
+Every Python of a job runs this file, however old it is, so it keeps to syntax that they all read.
+"""
+
+import os
+import sys
+
+if os.environ.get("MUSTER_HOOK") and sys.hexversion >= 0x03080000:
+    try:
+        import muster_hook
+
+        muster_hook.install()
+    except Exception as error:
+        sys.stderr.write("muster: the hook is broken, so Python goes on without it: ")
+        sys.stderr.write(repr(error) + "\n")
+
+_this = sys.modules.pop("sitecustomize")
+_folder = os.path.dirname(os.path.abspath(__file__))
+_places = [(index, entry) for index, entry in enumerate(sys.path) if entry == _folder]
+sys.path[:] = [entry for entry in sys.path if entry != _folder]
+try:
+    import sitecustomize  # noqa: F401
+except ImportError as error:
+    # Python reports any other failure of the user's file, as it would without the hook.
+    if getattr(error, "name", "sitecustomize") != "sitecustomize":
+        raise
+finally:
+    sys.modules.setdefault("sitecustomize", _this)
+    for _index, _entry in _places:
+        sys.path.insert(_index, _entry)

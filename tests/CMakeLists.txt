@@ -8,7 +8,7 @@ target_compile_options(fake_nvml PRIVATE -fno-sanitize=all)
 target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
 
 # muster-keeper is linked statically, so libfaketime cannot reach it.
-muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper)
+muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper keeper_stand_ins)
 
 muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame job_file keeper_output logs log_store)
 muster_library(fuzz_entry SOURCES fuzz/entry.cc USES fuzz_targets)

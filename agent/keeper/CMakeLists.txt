@@ -7,10 +7,11 @@ muster_library(keeper_process FOLDER process USES job)
 muster_library(keeper_output FOLDER output USES keeper_process)
 muster_library(keeper_evidence FOLDER evidence USES keeper_output)
 muster_library(keeper_preparation FOLDER preparation USES keeper_output deps::archive)
+muster_library(keeper_stand_ins FOLDER stand_ins USES keeper_process)
 muster_library(keeper FOLDER runtime
   USES keeper_channel keeper_evidence keeper_preparation keeper_supervisor)
 
-muster_program(muster-keeper SOURCES main.cc USES keeper)
+muster_program(muster-keeper SOURCES main.cc USES keeper keeper_stand_ins)
 # With no shared library to load or to map, it starts and forks in less time. The option
 # replaces -static-libstdc++, after which GCC would go back to linking shared libraries.
 if(NOT MUSTER_SANITIZE)

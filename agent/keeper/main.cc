@@ -1,14 +1,17 @@
-// muster-keeper FOLDER: started by muster-agent, with a Plan on standard input.
+// muster-keeper FOLDER: started by muster-agent, with a Plan on standard input. Under other
+// names, such as srun, it is one of the stand-ins.
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <optional>
 #include <string>
 
 #include "agent/keeper/preparation/unpack.h"
 #include "agent/keeper/runtime/local_runtime.h"
+#include "agent/keeper/stand_ins/stand_ins.h"
 #include "common/base/status.h"
 #include "common/base/tuning.h"
 #include "common/base/version.h"
@@ -52,6 +55,7 @@ int Report(const absl::Status& status, const char* context) {
 
 int main(int argc, char** argv) {
   muster::TuneLibraries();
+  if (const std::optional<int> status = muster::RunAsStandIn({argv, argv + argc})) return *status;
   if (argc == 3 && argv[1] == std::string("--unpack")) {
     return muster::Report(muster::Unpack(STDIN_FILENO, argv[2]), "cannot unpack the upload");
   }

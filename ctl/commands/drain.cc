@@ -3,9 +3,9 @@
 #include "absl/strings/str_join.h"
 
 #include "common/base/text.h"
+#include "common/job/host_ranges.h"
 #include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
-#include "ctl/hosts/host_ranges.h"
 #include "ctl/view/terminal.h"
 
 namespace muster {

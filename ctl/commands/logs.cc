@@ -4,10 +4,10 @@
 
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/job/host_ranges.h"
 #include "common/job/job_spec.h"
 #include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
-#include "ctl/hosts/host_ranges.h"
 #include "ctl/logs/show_logs.h"
 #include "ctl/view/terminal.h"
 

@@ -10,9 +10,9 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/input/text_file.h"
+#include "common/job/host_ranges.h"
 #include "common/job/job_spec.h"
 #include "common/os/account.h"
-#include "ctl/hosts/host_ranges.h"
 
 namespace muster {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/host_ranges.h"
 #include "common/job/job_spec.h"
-#include "ctl/hosts/host_ranges.h"
 #include "ctl/job_file/values.h"
 
 namespace muster {

@@ -10,8 +10,8 @@
 #include "common/base/address.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/host_ranges.h"
 #include "common/job/job_spec.h"
-#include "ctl/hosts/host_ranges.h"
 #include "ctl/launchers/key_filler.h"
 
 namespace muster {

@@ -1,4 +1,4 @@
-#include "ctl/hosts/host_ranges.h"
+#include "common/job/host_ranges.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
@@ -60,6 +60,37 @@ absl::StatusOr<std::vector<std::string>> ExpandName(absl::string_view pattern) {
   return names;
 }
 
+// A name such as gpu01, split before its closing digits.
+struct NumberedName {
+  absl::string_view stem;
+  // Empty if the name ends in no digits, or in too many for a range.
+  absl::string_view digits;
+  uint64_t number = 0;
+};
+
+NumberedName SplitNumber(absl::string_view name) {
+  const size_t end = name.find_last_not_of("0123456789") + 1;
+  const absl::StatusOr<uint64_t> number = ParseNumber(name.substr(end), 0, INT64_MAX);
+  // An address stays whole, since scripts that are given addresses expect no ranges.
+  if (!number.ok() || end == 0 || name[end - 1] == '.' || name[end - 1] == ':') return {name};
+  return {name.substr(0, end), name.substr(end), *number};
+}
+
+// Returns what stands between the brackets, for names with one stem.
+std::string CompressNumbers(const std::vector<NumberedName>& names) {
+  std::string ranges;
+  for (size_t first = 0, last = 0; first < names.size(); first = ++last) {
+    const size_t width = names[first].digits.size();
+    while (last + 1 < names.size() &&
+           names[last + 1].digits == absl::StrFormat("%0*d", width, names[last].number + 1)) {
+      ++last;
+    }
+    absl::StrAppend(&ranges, first == 0 ? "" : ",", names[first].digits);
+    if (last > first) absl::StrAppend(&ranges, "-", names[last].digits);
+  }
+  return ranges;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ExpandHosts(absl::string_view text) {
@@ -79,6 +110,21 @@ absl::StatusOr<std::vector<std::string>> ExpandHosts(absl::string_view text) {
     if (hosts.size() > kMaxHosts) return TooMany();
   }
   return hosts;
+}
+
+std::string CompressHosts(const std::vector<std::string>& hosts) {
+  std::string list;
+  for (size_t next = 0; next < hosts.size();) {
+    std::vector<NumberedName> alike = {SplitNumber(hosts[next++])};
+    for (; next < hosts.size() && !alike[0].digits.empty(); ++next) {
+      const NumberedName name = SplitNumber(hosts[next]);
+      if (name.digits.empty() || name.stem != alike[0].stem) break;
+      alike.push_back(name);
+    }
+    absl::StrAppend(&list, list.empty() ? "" : ",", alike[0].stem);
+    list += alike.size() == 1 ? std::string(alike[0].digits) : "[" + CompressNumbers(alike) + "]";
+  }
+  return list;
 }
 
 }  // namespace muster

@@ -1,4 +1,4 @@
-muster_embed(preparation/*.sh)
+muster_embed(hook/*.sh preparation/*.sh)
 
 # The keeper links no gRPC, TLS or YAML.
 muster_library(keeper_supervisor FOLDER supervisor USES base)
@@ -8,8 +8,10 @@ muster_library(keeper_output FOLDER output USES keeper_process)
 muster_library(keeper_evidence FOLDER evidence USES keeper_output)
 muster_library(keeper_preparation FOLDER preparation USES keeper_output deps::archive)
 muster_library(keeper_stand_ins FOLDER stand_ins USES keeper_process)
+muster_library(keeper_hook FOLDER hook USES hook_files job keeper_channel)
+muster_library(keeper_script FOLDER script USES keeper_hook keeper_output keeper_supervisor)
 muster_library(keeper FOLDER runtime
-  USES keeper_channel keeper_evidence keeper_preparation keeper_supervisor)
+  USES keeper_channel keeper_evidence keeper_preparation keeper_script)
 
 muster_program(muster-keeper SOURCES main.cc USES keeper keeper_stand_ins)
 # With no shared library to load or to map, it starts and forks in less time. The option

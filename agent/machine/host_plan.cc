@@ -51,6 +51,9 @@ absl::StatusOr<v1::Plan> PlanOnHost(const MachineSettings& settings, const std::
     plan.set_dump_prefix(absl::StrCat(settings.temporary_folder, "/muster-job", assignment.job_id(),
                                       "-attempt", assignment.attempt_number(), "-"));
   }
+  if (!assignment.spec().no_hook()) {
+    plan.set_hook_prefix(absl::StrCat(settings.temporary_folder, "/", kHookFolderPrefix));
+  }
   if (!settings.health_check.command().empty()) {
     *plan.mutable_health_check() =
         HealthCheckFor(settings, assignment.job_id(), assignment.host().gpu_ids(), mark);

@@ -216,6 +216,12 @@ void LocalMachine::OnKeeperMessage(const std::string& attempt_id, const std::str
     news.mutable_usage()->set_attempt_id(attempt_id);
     TellController(news);
   }
+  if (message.has_relay()) {
+    v1::AgentMessage packet;
+    *packet.mutable_relay() = message.relay();
+    packet.mutable_relay()->set_attempt_id(attempt_id);
+    TellController(packet);
+  }
   if (message.output()) shipper_.OnOutput(attempt_id);
   if (message.has_wanted_upload()) FetchUpload(attempt_id, message.wanted_upload());
 }

@@ -23,8 +23,11 @@ inline constexpr char kHealthRecheck[] = "health-recheck";
 // The agent picks each rank's GPU as the controller does, even if the ranks do not divide the GPUs.
 inline constexpr char kUnevenRanks[] = "uneven-ranks";
 
+// The agent runs `launcher: script` and `launcher: head`.
+inline constexpr char kScripts[] = "scripts";
+
 // Those of this release's agent. A name that has been released never changes its meaning.
-inline constexpr std::array<const char*, 2> kCapabilities = {kHealthRecheck, kUnevenRanks};
+inline constexpr std::array<const char*, 3> kCapabilities = {kHealthRecheck, kUnevenRanks, kScripts};
 
 inline bool HasCapability(const v1::HostInfo& agent, absl::string_view name) {
   return std::ranges::find(agent.capabilities(), name) != agent.capabilities().end();
@@ -36,6 +39,7 @@ inline std::vector<absl::string_view> CapabilitiesNeeded(const v1::JobSpec& spec
   std::vector<absl::string_view> needed;
   const bool uneven = demand.workers < demand.gpus && demand.gpus % demand.workers != 0;
   if (uneven && LauncherOf(spec).picks_gpus) needed.emplace_back(kUnevenRanks);
+  if (LauncherOf(spec).runs_script) needed.emplace_back(kScripts);
   return needed;
 }
 

@@ -143,8 +143,8 @@ absl::Status CheckLabel(const std::string& key, const std::string& value) {
 absl::Status CheckLauncher(const std::string& name) {
   if (name.empty() || FindLauncher(name) != nullptr) return absl::OkStatus();
   return Invalid(Quoted(name),
-                 " is not one of auto, torch, paddle and host, nor single; auto knows accelerate, "
-                 "torchrun, deepspeed and swift by the command");
+                 " is not one of auto, script, head, torch, paddle, host and single; auto knows "
+                 "accelerate, torchrun, deepspeed and swift by the command");
 }
 
 absl::Status CheckUploadId(const std::string& id) {
@@ -174,6 +174,10 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec) {
   RETURN_IF_ERROR(Annotate(CheckGpuRequest(spec.gpus()), "gpus"));
   RETURN_IF_ERROR(Annotate(CheckRanks(spec), "ranks_per_host"));
   RETURN_IF_ERROR(Annotate(CheckLauncher(spec.launcher()), "launcher"));
+  if (spec.no_hook() && LauncherOf(spec).runs_script) {
+    return Invalid("hook: 'launcher: ", spec.launcher(),
+                   "' takes launchers over with the hook; leave it on, or set 'launcher: host'");
+  }
   RETURN_IF_ERROR(CheckPreparation(spec));
   for (const auto* variables : {&spec.env(), &spec.inherited_env()}) {
     for (const v1::Variable& variable : *variables) {

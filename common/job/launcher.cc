@@ -5,7 +5,8 @@
 namespace muster {
 
 const Launcher* FindLauncher(absl::string_view name) {
-  for (const Launcher* launcher : {&kHostLauncher, &kPaddleLauncher, &kTorchLauncher}) {
+  for (const Launcher* launcher : 
+       {&kHeadLauncher, &kHostLauncher, &kPaddleLauncher, &kScriptLauncher, &kTorchLauncher}) {
     if (name == launcher->name) return launcher;
   }
   return nullptr;

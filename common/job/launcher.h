@@ -17,6 +17,11 @@ struct Launcher {
   // The command runs once on each host and starts the workers itself, so a worker's $RANK is not
   // one of Muster's ranks.
   bool one_process_per_host = false;
+  // The command is a script, and the ranks are the workers of the launchers that it starts. The
+  // launch that `add_variables` gets is the script's, and has no ranks.
+  bool runs_script = false;
+  // Only the first host runs that script.
+  bool has_head = false;
   // `add_variables` reads the assignment's `peers`, which are otherwise left empty.
   bool needs_peers = false;
   // `add_variables` tells each rank which GPU is its own.
@@ -27,8 +32,10 @@ struct Launcher {
   const char* framework;
 };
 
+extern const Launcher kHeadLauncher;
 extern const Launcher kHostLauncher;
 extern const Launcher kPaddleLauncher;
+extern const Launcher kScriptLauncher;
 extern const Launcher kTorchLauncher;
 
 // Returns null if no launcher has that name.

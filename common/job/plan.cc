@@ -11,6 +11,7 @@
 #include "common/job/plan_steps.h"
 #include "common/job/plan_variables.h"
 #include "common/os/account.h"
+#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -45,10 +46,32 @@ v1::RankLaunch LaunchOf(const v1::JobHost& host, const v1::Command& command) {
   return launch;
 }
 
+// Makes the plan's launch the script's. Its ranks come later, from the launchers that it starts.
+void PlanScript(const v1::Assignment& assignment, v1::Plan& plan) {
+  plan.mutable_launch()->clear_ranks();
+  v1::ScriptPlan& script = *plan.mutable_script();
+  script.set_gpu_variable(VisibleDevicesVariable(assignment.vendor()));
+  if (!LauncherOf(assignment.spec()).has_head) {
+    // They describe one task a host, and some frameworks would believe them rather than RANK.
+    script.add_unset_in_ranks("SLURM_*");
+  } else if (assignment.host().machine_rank() > 0) {
+    script.set_waits_for_head(true);
+    plan.mutable_launch()->clear_argv();
+    plan.clear_programs();
+  }
+}
+
+std::string NameOwnRanks(const v1::Assignment& assignment) {
+  if (LauncherOf(assignment.spec()).runs_script) return "";
+  const v1::JobHost& host = assignment.host();
+  return absl::StrCat(
+      host.rank_count() == 1 ? ", rank " : absl::StrCat(", ranks ", host.first_rank(), "-"),
+      host.first_rank() + host.rank_count() - 1);
+}
+
 std::string OpeningNote(const v1::Assignment& assignment, absl::Time now) {
   const v1::JobHost& host = assignment.host();
   const v1::JobSpec& spec = assignment.spec();
-  const uint32_t last = host.first_rank() + host.rank_count() - 1;
   const std::string command =
       spec.launch().typed().empty() ? CommandText(spec.command()) : spec.launch().typed();
   return absl::StrCat(
@@ -57,7 +80,7 @@ std::string OpeningNote(const v1::Assignment& assignment, absl::Time now) {
                                       : "",
       " on ", host.name(), " at ",
       absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", now, absl::LocalTimeZone()),
-      host.rank_count() == 1 ? ", rank " : absl::StrCat(", ranks ", host.first_rank(), "-"), last,
+      NameOwnRanks(assignment),
       host.gpu_ids().empty() ? ", no GPUs" : ", GPUs " + absl::StrJoin(host.gpu_ids(), ","), ": ",
       Printable(
           absl::StrReplaceAll(absl::StripAsciiWhitespace(command), {{"\\\n", ""}, {"\n", "\\n"}})));
@@ -89,6 +112,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command());
   if (spec.command().has_argv()) plan.add_programs(spec.command().argv().words(0));
   if (!spec.launch().program().empty()) plan.add_programs(spec.launch().program());
+  if (LauncherOf(spec).runs_script) PlanScript(assignment, plan);
   AddLauncherVariables(assignment, plan);
   return plan;
 }

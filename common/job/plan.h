@@ -10,6 +10,9 @@ namespace muster {
 
 inline constexpr char kHostPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+// The name of the hook's folder on a host starts with this.
+inline constexpr char kHookFolderPrefix[] = "muster-hook-";
+
 v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, absl::Time now);
 
 }  // namespace muster

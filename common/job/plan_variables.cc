@@ -56,6 +56,7 @@ Variables MusterVariables(const v1::Assignment& assignment) {
   AddVariable(env, "MUSTER_JOB_ID", notifies ? notice.job_id() : assignment.job_id());
   AddVariable(env, "MUSTER_ATTEMPT", notifies ? notice.attempt() : assignment.attempt_number());
   AddVariable(env, "MUSTER_HOST", host.name());
+  if (!assignment.host_names().empty()) AddVariable(env, "MUSTER_HOSTS", assignment.host_names());
   AddVariable(env, "MUSTER_MACHINE_RANK", host.machine_rank());
   AddVariable(env, "MUSTER_NUM_MACHINES", assignment.host_count());
   AddVariable(env, "MUSTER_GPUS_PER_HOST", host.gpu_ids_size());

@@ -178,8 +178,7 @@ void ExplainOutput(const v1::RankExit& exit, LastWords words, absl::string_view 
 
 }  // namespace
 
-bool HasFailed(const v1::RankReport& rank) {
-  const v1::RankExit& exit = rank.exit();
+bool IsFailure(const v1::RankExit& exit) {
   return (exit.code() != 0 || exit.signal() != 0) &&
          (exit.stop_reason() == v1::RankExit::NONE ||
           exit.stop_reason() == v1::RankExit::USER_SIGNAL);

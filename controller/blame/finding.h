@@ -34,7 +34,8 @@ struct Finding {
 };
 
 // Whether the rank ended badly, and not because Muster was stopping it.
-bool HasFailed(const v1::RankReport& rank);
+bool IsFailure(const v1::RankExit& exit);
+inline bool HasFailed(const v1::RankReport& rank) { return IsFailure(rank.exit()); }
 
 // For a rank that has failed.
 Finding Diagnose(const v1::RankReport& rank, absl::string_view workdir);

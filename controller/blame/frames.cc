@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 
 #include "common/base/text.h"
+#include "common/job/plan.h"
 
 namespace muster {
 namespace {
@@ -18,7 +19,7 @@ constexpr size_t kShownFrames = 5;
 bool IsLibrary(const v1::Frame& frame) {
   const std::string& file = frame.file();
   return absl::StrContains(file, "-packages/") || absl::StrContains(file, "/lib/python3") ||
-         file.starts_with("<frozen ");
+         file.starts_with("<frozen ") || absl::StrContains(file, kHookFolderPrefix);
 }
 
 std::string PlaceOf(const v1::Frame& frame, absl::string_view workdir) {

@@ -168,12 +168,38 @@ Verdict JudgeRanks(const v1::JobRecord& job) {
   return verdict;
 }
 
+Verdict JudgeScripts(const v1::JobRecord& job) {
+  std::optional<Finding> first;
+  std::string host;
+  for (const v1::AssignmentRecord& assignment : job.attempts().rbegin()->assignments()) {
+    if (!IsFailure(assignment.report().script().exit())) continue;
+    v1::RankReport as_rank;
+    *as_rank.mutable_exit() = assignment.report().script().exit();
+    Finding finding = Diagnose(as_rank, job.spec().workdir());
+    if (first && first->time <= finding.time) continue;
+    first = std::move(finding);
+    host = assignment.host().name();
+  }
+  if (!first) return {};
+  Verdict verdict =
+      PlainVerdict(first->kind, absl::StrCat("the script on ", host, " ", first->what), host);
+  verdict.exit_code = first->exit_code;
+  verdict.fingerprint = first->fingerprint;
+  verdict.cause.set_last_output(first->excerpt);
+  verdict.cause.set_advice(first->advice);
+  verdict.cause.set_suspect(!first->doubt.empty());
+  verdict.cause.set_doubt(first->doubt);
+  return verdict;
+}
+
 Verdict JudgeFault(const v1::Fault& fault, const std::string& host) {
   Cause::Kind kind = Cause::HOST_FAULT;
   if (fault.kind() == v1::Fault::PREPARE) kind = Cause::PREPARE_FAILED;
   if (fault.kind() == v1::Fault::UNHEALTHY) kind = Cause::UNHEALTHY;
+  if (fault.kind() == v1::Fault::SCRIPT) kind = Cause::EXITED;
   Verdict verdict = PlainVerdict(kind, absl::StrCat("on ", host, ", ", fault.message()), host);
   verdict.cause.set_last_output(ShowLastLines(ReadLastWords(fault.last_output()).lines));
+  if (kind == Cause::EXITED) verdict.exit_code = 1;
   if (kind != Cause::PREPARE_FAILED) return verdict;
   verdict.cause.set_advice(AdviceOnPreparation(fault.message() + verdict.cause.last_output()));
   // Which host is the first to fail in the job's own preparation is chance.

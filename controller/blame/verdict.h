@@ -20,6 +20,9 @@ struct Verdict {
 // From the ends of the latest attempt's ranks. The kind is NONE if none has failed.
 Verdict JudgeRanks(const v1::JobRecord& job);
 
+// From the ends of the latest attempt's scripts. The kind is NONE if none has failed.
+Verdict JudgeScripts(const v1::JobRecord& job);
+
 // For an attempt that has been silent for its `hang_timeout`, with a view of each rank that is
 // alive.
 Verdict JudgeHang(const v1::JobRecord& job, const std::vector<v1::RankView>& views, absl::Time now);

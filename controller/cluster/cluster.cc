@@ -9,6 +9,7 @@
 #include "common/base/times.h"
 #include "controller/cluster/notice.h"
 #include "controller/jobs/layout.h"
+#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -16,9 +17,22 @@ namespace {
 // Ids that were given out after a backup was made must not be given again.
 constexpr uint64_t kIdsSkippedAtRestore = 100'000;
 
+// Such a command is rarely meant to run once for each GPU, so it is taken for a launch script.
+bool MayRunOnceAGpu(const v1::JobSpec& spec, const Hosts& hosts) {
+  return std::ranges::any_of(hosts, [&](const auto& entry) {
+    const Demand demand = DemandOn(spec, 0, entry.second.info.devices_size());
+    return !demand.workers_given && demand.workers > 1;
+  });
+}
+
 absl::Status CheckFits(v1::JobSpec& spec, const std::string& user, const Hosts& hosts) {
   RETURN_IF_ERROR(UseOwnNames(spec, hosts));
-  return Annotate(FindGroups(spec, user, hosts).status(), "this job can never start");
+  absl::Status fits = FindGroups(spec, user, hosts).status();
+  if (!fits.ok() && spec.launcher().empty() && !spec.no_hook() && MayRunOnceAGpu(spec, hosts)) {
+    spec.set_launcher(kScriptLauncher.name);
+    fits = FindGroups(spec, user, hosts).status();
+  }
+  return Annotate(fits, "this job can never start");
 }
 
 }  // namespace

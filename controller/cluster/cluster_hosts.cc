@@ -56,6 +56,10 @@ void Cluster::OnMessage(const std::string& name, const v1::AgentMessage& message
   if (message.has_port()) OnPort(host, message.port(), now);
   if (message.has_gpu_event()) OnGpuEvent(host, message.gpu_event(), now);
   if (message.has_foreign_gpu_use()) OnForeignGpuUse(host, message.foreign_gpu_use(), now);
+  if (const v1::Relay& relay = message.relay(); message.has_relay()) {
+    Deliver(host.ActiveLease(relay.attempt_id()), now,
+            [&](Attempt& attempt, int machine_rank) { attempt.OnRelay(machine_rank, relay); });
+  }
   if (const v1::Inspection& inspection = message.inspection(); message.has_inspection()) {
     Deliver(host.ActiveLease(inspection.attempt_id()), now,
             [&](Attempt& attempt, int machine_rank) {

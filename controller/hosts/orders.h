@@ -15,7 +15,7 @@ struct HostOrder {
   // The other orders need not wait, and a stop must not: a slow or full disk would leave ranks
   // running. One sent just before a crash is found again in the host's next report.
   bool waits_for_store() const {
-    return order.has_prepare() || order.has_start() || order.has_forget();
+    return order.has_prepare() || order.has_start() || order.has_launch() || order.has_forget();
   }
 };
 

@@ -1,4 +1,5 @@
-// What an attempt does as its hosts report. What it does as time passes is in attempt_deadlines.cc.
+// What an attempt does as its hosts report. What it does as time passes is in attempt_deadlines.cc,
+// and what it does for a job's script is in attempt_scripts.cc.
 
 #include "controller/jobs/attempt.h"
 
@@ -11,6 +12,7 @@
 #include "common/job/phase.h"
 #include "controller/hosts/host.h"
 #include "controller/jobs/layout.h"
+#include "common/base/text.h"
 
 namespace muster {
 namespace {
@@ -47,8 +49,13 @@ bool IsAbsent(const Report& report) {
 
 bool RanToTheEnd(const v1::AssignmentRecord& assignment) {
   const auto& ranks = assignment.report().ranks();
-  return std::cmp_equal(ranks.size(), assignment.host().rank_count()) &&
-         std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
+  const v1::ScriptReport& script = assignment.report().script();
+  const bool all_started =
+      assignment.report().has_script()
+          ? !script.has_wish() && script.has_exit() &&
+                script.exit().stop_reason() == v1::RankExit::NONE
+          : std::cmp_equal(ranks.size(), assignment.host().rank_count());
+  return all_started && std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
            return rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE;
          });
 }
@@ -64,6 +71,9 @@ void Update(const Report& report, v1::AssignmentRecord& assignment) {
 // Keeps the record small. The logs hold all the output, and the cause holds what matters of it.
 void DropEvidence(v1::AttemptRecord& attempt) {
   for (v1::AssignmentRecord& assignment : *attempt.mutable_assignments()) {
+    if (assignment.report().script().has_exit()) {
+      assignment.mutable_report()->mutable_script()->mutable_exit()->clear_last_output();
+    }
     for (v1::RankReport& rank : *assignment.mutable_report()->mutable_ranks()) {
       rank.clear_before_stop();
       if (!rank.has_exit()) continue;
@@ -120,6 +130,16 @@ void Attempt::OnPort(const v1::PortReport& port, absl::Time now) {
 }
 
 void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
+  const v1::LaunchOrder& launch = record_.assignments(machine_rank).launch();
+  if (launch.has_binding() && report.script().launches() < launch.number() &&
+      !(report.ranks().empty() && report.worlds().empty())) {
+    // These are of the launch before, which had ended well.
+    Report rest = report;
+    rest.clear_ranks();
+    rest.clear_worlds();
+    OnReport(machine_rank, rest, now);
+    return;
+  }
   if (ended() || !IsNews(report, record_.assignments(machine_rank))) return;
   if ((record_.has_start_time() || job_.restored()) && IsAbsent(report)) {
     OnMissing(machine_rank, now);
@@ -142,9 +162,14 @@ void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
   const bool cut_short = IsFinished(assignment) && !RanToTheEnd(assignment) && !has_symptom_;
   if (report.has_fault()) StopFor(JudgeFault(report.fault(), assignment.host().name()), now);
   if (found_culprit && record_.has_stop_time()) Judge();
-  if ((found_culprit || cut_short) && !record_.has_stop_time()) {
+  // A script that fails along with its ranks adds nothing to what they say.
+  const bool script_failed = IsFailure(report.script().exit()) && !has_symptom_;
+  if (!report.worlds().empty()) JudgeWorlds(machine_rank, now);
+  if ((found_culprit || cut_short || script_failed) && !record_.has_stop_time()) {
     Stop(FromProto(job_.spec().failure_grace()), now);
   }
+  for (const std::string& warning : report.warnings()) Warn(machine_rank, Printable(warning));
+  if (report.has_script()) OnScriptNews(machine_rank, now);
   if (newly_prepared) Remind(machine_rank);
   if (!report.survivors().empty()) Abandon(machine_rank);
   Advance(now);
@@ -190,6 +215,8 @@ void Attempt::Remind(int machine_rank) {
     }
   } else if (assignment.report().phase() == Report::PREPARED) {
     NewOrder(machine_rank).mutable_start();
+  } else {
+    RemindOfScript(machine_rank);
   }
 }
 
@@ -269,7 +296,7 @@ void Attempt::StopFor(const Verdict& verdict, absl::Time now) {
 }
 
 void Attempt::Stop(absl::Duration grace, absl::Time now) {
-  wait_for_cause_until_ = absl::InfiniteFuture();
+  wait_for_cause_until_ = launch_deadline_ = absl::InfiniteFuture();
   if (record_.has_stop_time() && grace >= FromProto(record_.grace())) return;
   *record_.mutable_stop_time() = ToProto(now);
   *record_.mutable_grace() = ToProto(grace);
@@ -286,7 +313,8 @@ void Attempt::SetCause(const Verdict& verdict) {
 
 void Attempt::Judge() {
   if (record_.cause_is_final()) return;
-  const Verdict verdict = JudgeRanks(job_);
+  Verdict verdict = JudgeRanks(job_);
+  if (verdict.cause.kind() == v1::Cause::NONE) verdict = JudgeScripts(job_);
   if (verdict.cause.kind() != v1::Cause::NONE) SetCause(verdict);
 }
 
@@ -320,6 +348,7 @@ void Attempt::End(absl::Time now) {
     SetCause(PlainVerdict(v1::Cause::HOST_FAULT,
                           "its ranks were stopped, and the reason was lost in a restart"));
   }
+  JudgeFinishedScript();
   *record_.mutable_end_time() = ToProto(now);
   record_.clear_silent_since();
   DropEvidence(record_);

@@ -40,6 +40,8 @@ class Attempt {
   void OnReport(int machine_rank, const v1::AttemptReport& report, absl::Time now);
   void OnInspection(int machine_rank, const v1::Inspection& inspection, absl::Time now);
   void OnGpuEvent(int machine_rank, const v1::GpuEvent& event);
+  // Passes a stand-in's packet on to another of the attempt's hosts.
+  void OnRelay(int machine_rank, const v1::Relay& relay);
   // The host has connected, and has no trace of the attempt.
   void OnMissing(int machine_rank, absl::Time now);
   void OnHostLost(int machine_rank, absl::Time now);
@@ -88,6 +90,12 @@ class Attempt {
   void SetCause(const Verdict& verdict);
   void Judge();
 
+  void OnScriptNews(int machine_rank, absl::Time now);
+  void RemindOfScript(int machine_rank);
+  void AnswerLaunchers(absl::Time now);
+  void JudgeWorlds(int machine_rank, absl::Time now);
+  // Catches a script that has ended well without ever having formed the job's world.
+  void JudgeFinishedScript();
   void WatchForHang(absl::Time last_activity);
   void AskAboutSilence(absl::Time now);
   void TimeOutPreparing(absl::Time now);
@@ -116,6 +124,10 @@ class Attempt {
   absl::Time wait_for_cause_until_ = absl::InfiniteFuture();
   absl::Time wait_for_output_until_ = absl::InfiniteFuture();
   std::optional<HangWatch> hang_watch_;
+  absl::Time last_script_news_;
+  // When a launcher that waits for other hosts has waited too long.
+  absl::Time launch_deadline_ = absl::InfiniteFuture();
+  bool warned_of_split_ = false;
 };
 
 Verdict TimeoutVerdict(const v1::JobSpec& spec);

@@ -24,6 +24,7 @@ void Attempt::OnTime(absl::Time now) {
   if (now >= wait_for_cause_until_) Stop(FromProto(job_.spec().failure_grace()), now);
   if (now >= PrepareDeadline()) TimeOutPreparing(now);
   if (now >= RunDeadline()) StopFor(TimeoutVerdict(job_.spec()), now);
+  if (now >= launch_deadline_) AnswerLaunchers(now);
   if (now >= HangDeadline()) AskAboutSilence(now);
   if (now >= GiveUpDeadline()) {
     for (int i = 0; i < record_.assignments_size(); ++i) Abandon(i);
@@ -33,7 +34,7 @@ void Attempt::OnTime(absl::Time now) {
 
 absl::Time Attempt::NextDeadline() const {
   return std::min(
-      {wait_for_cause_until_, PrepareDeadline(), RunDeadline(), HangDeadline(), GiveUpDeadline()});
+      {wait_for_cause_until_, launch_deadline_, PrepareDeadline(), RunDeadline(), HangDeadline(), GiveUpDeadline()});
 }
 
 void Attempt::OnInspection(int machine_rank, const v1::Inspection& inspection, absl::Time now) {

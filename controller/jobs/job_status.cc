@@ -12,6 +12,7 @@
 #include "common/os/signals.h"
 #include "controller/hosts/host.h"
 #include "controller/jobs/layout.h"
+#include "controller/jobs/launches.h"
 
 namespace muster {
 namespace {
@@ -106,6 +107,8 @@ void AddAttempts(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status
       *shown.mutable_end_time() = attempt.has_end_time() ? attempt.end_time() : job.end_time();
     }
     *shown.mutable_cause() = attempt.cause();
+    shown.set_layout_number(attempt.layout_number());
+    *shown.mutable_widest_hosts() = attempt.widest_hosts();
     for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
       v1::JobHost& host = *shown.add_hosts() = assignment.host();
       host.set_dump_folder(Printable(assignment.report().dump_folder()));
@@ -122,6 +125,9 @@ void AddJobNotes(const v1::JobRecord& job, absl::Time now, v1::JobStatus& status
     status.add_notes(absl::StrCat("No rank has written anything for ",
                                   ShortDuration(now - FromProto(attempt.silent_since())),
                                   "; 'ctl stacks ", job.id(), "' shows where they are."));
+  }
+  if (std::string wishes = DescribeOpenWishes(attempt); !wishes.empty()) {
+    status.add_notes(std::move(wishes));
   }
   std::vector<std::string> dumps;
   for (const v1::AssignmentRecord& assignment : attempt.assignments()) {

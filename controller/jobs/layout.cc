@@ -25,6 +25,17 @@ std::string ControllerAddress(const std::vector<v1::JobHost>& placed, const Host
   return "";
 }
 
+// Returns "" for more than a variable can hold, as Linux limits one to 128 KiB.
+std::string HostNames(const v1::AttemptRecord& attempt) {
+  constexpr size_t kMostBytes = size_t{120} << 10;
+  std::string names;
+  for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
+    absl::StrAppend(&names, names.empty() ? "" : ",", assignment.host().name());
+    if (names.size() > kMostBytes) return "";
+  }
+  return names;
+}
+
 }  // namespace
 
 v1::AttemptRecord LayOut(const v1::JobSpec& spec, std::vector<v1::JobHost> placed,
@@ -74,6 +85,7 @@ v1::Assignment AssignmentFor(const v1::JobRecord& job, int machine_rank) {
                                                         assignment.mutable_spec());
   assignment.mutable_spec()->set_ranks_per_host(attempt.assignments(machine_rank).workers());
   assignment.set_vendor(attempt.assignments(machine_rank).vendor());
+  assignment.set_host_names(HostNames(attempt));
   if (LauncherOf(spec).needs_peers) {
     for (const v1::AssignmentRecord& peer : attempt.assignments()) {
       *assignment.add_peers() = peer.host();

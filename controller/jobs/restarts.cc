@@ -60,6 +60,9 @@ RestartDecision DecideRestart(const v1::JobRecord& job) {
   if (IsExemptFromLimit(job, last)) return {.restart = true, .backoff = Backoff(job)};
   const uint32_t allowed = job.spec().restarts();
   if (allowed == 0) return {};
+  if (last.cause().kind() == v1::Cause::SPLIT_WORLD) {
+    return {.why_not = "It is not started again, since its script would do the same."};
+  }
   if (job.restored() && std::ranges::any_of(last.assignments(), &v1::AssignmentRecord::abandoned)) {
     return {.why_not = "It is not started again, since it may have ended after the backup."};
   }

@@ -35,15 +35,18 @@ absl::Status AppendToFile(const std::string& folder, const std::string& path,
 
 bool HostLogs::Includes(int32_t source) const {
   return source == HostSource(host.machine_rank()) ||
+         (source >= 0 && std::cmp_less(source, movable_ranks)) ||
          (std::cmp_greater_equal(source, host.first_rank()) &&
           std::cmp_less(source, host.first_rank() + host.rank_count()));
 }
 
 absl::Status HostLogs::Sync() const {
   std::vector<std::string> paths = {LogFilePath(folder, HostSource(host.machine_rank()))};
+  std::set<int32_t> ranks = ranks_seen;
   for (uint32_t i = 0; i < host.rank_count(); ++i) {
-    paths.push_back(LogFilePath(folder, static_cast<int32_t>(host.first_rank() + i)));
+    ranks.insert(static_cast<int32_t>(host.first_rank() + i));
   }
+  for (const int32_t rank : ranks) paths.push_back(LogFilePath(folder, rank));
   paths.insert(paths.end(), {folder, ParentFolder(folder)});
   for (const std::string& path : paths) {
     if (absl::Status synced = SyncPath(path); !synced.ok() && !absl::IsNotFound(synced)) {
@@ -57,7 +60,7 @@ std::string LogStore::FolderOf(uint64_t job_id, const std::string& attempt_id) c
   return absl::StrCat(root_, "/", job_id, "-", attempt_id);
 }
 
-absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
+absl::Status LogStore::Append(HostLogs& logs, const v1::LogBatch& batch,
                               std::vector<int32_t>& grown) {
   struct Addition {
     std::string path;
@@ -73,6 +76,7 @@ absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
     if (!logs.Includes(record->source)) continue;
     Addition& addition = additions[record->source];
     if (addition.path.empty()) {
+      if (logs.movable_ranks > 0 && record->source >= 0) logs.ranks_seen.insert(record->source);
       addition.path = LogFilePath(logs.folder, record->source);
       ASSIGN_OR_RETURN(addition.next_sequence, NextSequence(addition.path));
     }

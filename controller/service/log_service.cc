@@ -9,6 +9,7 @@
 #include "common/job/job_spec.h"
 #include "common/os/fd.h"
 #include "controller/jobs/layout.h"
+#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -22,7 +23,7 @@ v1::JobRef RefTo(uint64_t job_id) {
   return ref;
 }
 
-std::optional<v1::JobHost> FindShare(const v1::JobRecord& job, const std::string& attempt_id,
+std::optional<v1::JobHost> FindAssignment(const v1::JobRecord& job, const std::string& attempt_id,
                                      const std::string& host) {
   for (const v1::AttemptRecord& attempt : job.attempts()) {
     if (attempt.id() != attempt_id) continue;
@@ -41,6 +42,12 @@ uint64_t JobOf(const v1::LogBatch& batch, const Hosts& hosts, const std::string&
   return lease == host->second.leases.end() ? batch.job_id() : lease->second.job_id;
 }
 
+uint32_t MovableRanks(const v1::JobSpec& spec) {
+  return LauncherOf(spec).runs_script ? HostCount(spec) * kMaxRanksPerHost : 0;
+}
+
+absl::Status LayoutChanged() { return absl::AbortedError("a launcher has changed the job's ranks"); }
+
 absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& request) {
   if (request.attempt() == 0 || std::cmp_greater(request.attempt(), job.attempts_size())) {
     return absl::NotFoundError(
@@ -51,10 +58,14 @@ absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& r
       FromProto(request.place_time()) != FromProto(attempt.place_time())) {
     return absl::NotFoundError(absl::StrCat("job ", job.id(), " has been placed anew"));
   }
+  if (request.has_layout_number() && request.layout_number() != attempt.layout_number()) {
+    return LayoutChanged();
+  }
+  const uint32_t ranks = std::max(WorldSize(attempt), MovableRanks(job.spec()));
   absl::flat_hash_set<int32_t> seen;
   for (const int32_t source : request.sources()) {
     if (source < -attempt.assignments_size() ||
-        std::cmp_greater_equal(source, WorldSize(attempt)) || !seen.insert(source).second) {
+        std::cmp_greater_equal(source, ranks) || !seen.insert(source).second) {
       return Invalid("source ", source, " is not one of the attempt's, or is named twice");
     }
   }
@@ -89,6 +100,10 @@ LogService::LogService(const Gate& gate, EventLoop& control_loop, Coordinator& c
     // One attempt's end and the next one's start may be told together.
     for (int i = std::max(job.attempts_size() - 2, 0); i < job.attempts_size(); ++i) {
       const v1::AttemptRecord& attempt = job.attempts(i);
+      if (attempt.layout_number() > 0) {
+        loop_.Post([this, id = job.id(), folder = store_.FolderOf(job.id(), attempt.id()),
+                    number = attempt.layout_number()] { OnLayout(id, folder, number); });
+      }
       if (!attempt.has_end_time()) continue;
       loop_.Post([this, id = job.id(), folder = store_.FolderOf(job.id(), attempt.id()),
                   sizes = SizesOf(attempt)] { OnAttemptEnded(id, folder, sizes); });
@@ -112,7 +127,7 @@ void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::Lo
     ack.set_number(number);
     status.ok() ? stream.Write(ack) : stream.Finish(status);
   };
-  const std::optional<HostLogs>& logs = destination->second;
+  std::optional<HostLogs>& logs = destination->second;
   const absl::Status stored = logs ? Store(*logs, batch) : absl::OkStatus();
   if (logs && stored.ok() && batch.sync()) {
     sync_loop_.Post([this, answer, logs = *logs] {
@@ -133,9 +148,10 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
   const auto on_found = [this, shipment, batch](const Coordinator::JobResult& job) {
     std::optional<HostLogs> logs;
     if (const auto assignment =
-            job.ok() ? FindShare(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
+            job.ok() ? FindAssignment(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
       const uint64_t id = (*job)->id();
-      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *assignment};
+      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *assignment,
+              .movable_ranks = MovableRanks((*job)->spec())};
     }
     loop_.Post([this, shipment, batch, logs, status = job.status()] {
       if (!status.ok() && !absl::IsNotFound(status)) {
@@ -152,7 +168,7 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
   });
 }
 
-absl::Status LogService::Store(const HostLogs& logs, const v1::LogBatch& batch) {
+absl::Status LogService::Store(HostLogs& logs, const v1::LogBatch& batch) {
   std::vector<int32_t> grown;
   absl::Status stored = store_.Append(logs, batch, grown);
   if (!stored.ok()) SetTrouble(stored);
@@ -188,10 +204,11 @@ void LogService::Authorize(const Caller& caller, const ReadCall& call,
     const v1::JobRecord& job = **found;
     const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
     const bool ended = HasEnded(job.state()) || attempt.has_end_time();
-    const Reading reading{.call = call,
+    Reading reading{.call = call,
                           .folder = store_.FolderOf(job.id(), attempt.id()),
                           .sizes = ended ? SizesOf(attempt) : SourceSizes(),
                           .following = request.follow() && !ended};
+    if (request.has_layout_number()) reading.layout_number = request.layout_number();
     loop_.Post([=, this] { StartReading(reading, request); });
   };
   control_loop_.Post(
@@ -237,6 +254,17 @@ void LogService::Send(Reading& reading) {
     reading.sending = false;
     if (reading.reader->has_more() || !reading.following) Send(reading);
   });
+}
+
+void LogService::OnLayout(uint64_t job_id, const std::string& folder, uint32_t layout_number) {
+  const auto readings = readings_.find(job_id);
+  if (readings == readings_.end()) return;
+  for (const std::shared_ptr<Reading>& reading : readings->second) {
+    if (reading->folder != folder || reading->layout_number.value_or(layout_number) == layout_number) {
+      continue;
+    }
+    if (std::exchange(reading->following, false)) reading->call.Finish(LayoutChanged());
+  }
 }
 
 void LogService::OnAttemptEnded(uint64_t job_id, const std::string& folder,

@@ -43,16 +43,19 @@ class LogService {
     // More may yet be written.
     bool following = false;
     bool sending = false;
+    // As in the request.
+    std::optional<uint32_t> layout_number;
   };
 
   void OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
   void FindDestination(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
-  absl::Status Store(const HostLogs& logs, const v1::LogBatch& batch);
+  absl::Status Store(HostLogs& logs, const v1::LogBatch& batch);
   void SetTrouble(const absl::Status& trouble);
 
   void Authorize(const Caller& caller, const ReadCall& call, const v1::ReadLogsRequest& request);
   void StartReading(Reading reading, const v1::ReadLogsRequest& request);
   static void Send(Reading& reading);
+  void OnLayout(uint64_t job_id, const std::string& folder, uint32_t layout_number);
   void OnAttemptEnded(uint64_t job_id, const std::string& folder, const SourceSizes& sizes);
 
   // Only the lookups of jobs run on this one.

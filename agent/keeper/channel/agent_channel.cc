@@ -50,6 +50,13 @@ void AgentChannel::Tell(const v1::Usage& usage) {
   if (agent_ != nullptr && !agent_->has_queue()) agent_->Send(message);
 }
 
+void AgentChannel::Pass(const v1::Relay& relay) {
+  constexpr size_t kMostQueuedBytes = size_t{8} << 20;
+  v1::KeeperMessage message;
+  *message.mutable_relay() = relay;
+  if (agent_ != nullptr && agent_->queued_bytes() < kMostQueuedBytes) agent_->Send(message);
+}
+
 void AgentChannel::Accept() {
   Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!connection.valid()) return;

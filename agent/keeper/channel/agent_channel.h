@@ -29,6 +29,8 @@ class AgentChannel {
   void Answer(const v1::Inspection& inspection);
   // The usage is dropped if no agent is connected, or if earlier messages are still queued.
   void Tell(const v1::Usage& usage);
+  // The packet is dropped if no agent is connected or it is far behind. Its sender will repeat it.
+  void Pass(const v1::Relay& relay);
 
  private:
   void Accept();

@@ -22,9 +22,13 @@ MessageSocket::MessageSocket(EventLoop& loop, Fd fd, Handlers handlers)
 }
 
 void MessageSocket::Send(const google::protobuf::MessageLite& message) {
-  const auto size = static_cast<uint32_t>(message.ByteSizeLong());
+  Send(message.SerializeAsString());
+}
+
+void MessageSocket::Send(absl::string_view bytes) {
+  const auto size = static_cast<uint32_t>(bytes.size());
   outgoing_.append(reinterpret_cast<const char*>(&size), sizeof size);
-  message.AppendToString(&outgoing_);
+  outgoing_.append(bytes.data(), bytes.size());
   if (!writable_.pending()) Flush();
 }
 
@@ -41,6 +45,11 @@ void MessageSocket::Receive() {
   size_t used = 0;
   for (uint32_t size = 0; incoming_.size() - used >= sizeof size; used += sizeof size + size) {
     std::memcpy(&size, &incoming_[used], sizeof size);
+    if (size > handlers_.max_message_bytes) {
+      readable_.Cancel();
+      handlers_.on_message("");
+      break;
+    }
     if (incoming_.size() - used - sizeof size < size) break;
     handlers_.on_message(incoming_.substr(used + sizeof size, size));
   }

@@ -20,11 +20,15 @@ class MessageSocket {
     std::function<void()> on_closed;
     // Runs, if it is set, when all that Send had to queue has been written.
     std::function<void()> on_drained;
+    // In place of a longer message, `on_message` gets an empty one, and nothing more is read.
+    size_t max_message_bytes = SIZE_MAX;
   };
 
   MessageSocket(EventLoop& loop, Fd fd, Handlers handlers);
 
   void Send(const google::protobuf::MessageLite& message);
+  void Send(absl::string_view bytes);
+  size_t queued_bytes() const { return outgoing_.size(); }
   bool has_queue() const { return !outgoing_.empty(); }
 
  private:

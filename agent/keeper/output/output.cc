@@ -19,9 +19,9 @@ constexpr absl::Duration kPatience = absl::Milliseconds(500);
 
 }  // namespace
 
-Output::Reader::Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t source)
-    : pipe(std::move(read_end)), stream(kind), readable(output.loop_, [this, &output, source] {
-        output.ReadOnce(source, *this);
+Output::Reader::Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t first_source)
+    : pipe(std::move(read_end)), stream(kind), source(first_source), readable(output.loop_, [this, &output] {
+        output.ReadOnce(*this);
         output.PauseIfFull();
       }) {
   readable.WhenReadable(pipe.get());
@@ -37,10 +37,49 @@ Output::Output(EventLoop& loop, const SteadyClock& clock, SpoolWriter& spool)
         Resume();
       }) {}
 
-absl::StatusOr<Fd> Output::AddPipe(int32_t source, v1::LogChunk::Stream stream) {
+absl::StatusOr<Fd> Output::AddPipe(int32_t source, v1::LogChunk::Stream stream, Copy copy) {
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
-  sources_[source].readers.emplace_back(*this, std::move(pipe.read), stream, source);
+  std::list<Reader>& readers = sources_[source].readers;
+  if (source < 0) readers.remove_if([](const Reader& reader) { return !reader.pipe.valid(); });
+  readers.emplace_back(*this, std::move(pipe.read), stream, source).copy = std::move(copy);
   return std::move(pipe.write);
+}
+
+void Output::ResumeCopies() {
+  for (auto& [id, source] : sources_) {
+    for (Reader& reader : source.readers) reader.held_for_copy = false;
+  }
+  if (!patience_.pending()) Resume();
+}
+
+void Output::DrainAll() {
+  for (const auto& [id, source] : sources_) Drain(id);
+}
+
+bool Output::IsLog(const std::string& pipe) const {
+  return !pipe.empty() && std::ranges::any_of(sources_, [&](const auto& source) {
+    return std::ranges::any_of(source.second.readers, [&](const Reader& reader) {
+      return !reader.copy && PipeOf(getpid(), reader.pipe.get()) == pipe;
+    });
+  });
+}
+
+v1::OutputSizes Output::ReleaseRanks(int32_t host) {
+  v1::OutputSizes sizes;
+  std::list<Reader>& own = sources_[host].readers;
+  for (auto& [id, source] : sources_) {
+    if (id < 0) continue;
+    Drain(id);
+    for (Reader& reader : source.readers) reader.source = host;
+    own.splice(own.end(), source.readers);
+    if (source.sequence > 0) (*sizes.mutable_by_source())[id] = source.sequence;
+  }
+  return sizes;
+}
+
+void Output::ContinueRanks(const v1::OutputSizes& sizes) {
+  sources_.erase(sources_.lower_bound(0), sources_.end());
+  for (const auto& [id, size] : sizes.by_source()) sources_[id].sequence = size;
 }
 
 void Output::Note(int32_t source, absl::string_view line) {
@@ -86,14 +125,22 @@ void Output::OnSpoolProgress() {
   if (patience_.pending()) Resume();
 }
 
-size_t Output::ReadOnce(int32_t source, Reader& reader) {
+size_t Output::ReadOnce(Reader& reader) {
+  const int32_t source = reader.source;
   const ssize_t count = read(reader.pipe.get(), buffer_.data(), buffer_.size());
   if (count == 0) {
     reader.readable.Cancel();
     reader.pipe.Close();
   }
   if (count <= 0) return 0;
-  const absl::string_view data(buffer_.data(), count);
+  absl::string_view data(buffer_.data(), count);
+  std::string fresh;
+  if (source < 0 && !echoes_.empty()) data = fresh = echoes_.Remove(data, clock_.Now());
+  if (reader.copy && !reader.copy(absl::string_view(buffer_.data(), count))) {
+    reader.held_for_copy = true;
+    reader.readable.Cancel();
+  }
+  if (data.empty()) return count;
   Record(
       {.source = source, .stream = reader.stream, .continues_line = reader.mid_line, .data = data});
   reader.mid_line = data.back() != '\n';
@@ -111,7 +158,7 @@ void Output::Drain(int32_t source) {
     int waiting = 0;
     ioctl(reader.pipe.get(), FIONREAD, &waiting);
     while (waiting > 0) {
-      const size_t count = ReadOnce(source, reader);
+      const size_t count = ReadOnce(reader);
       if (count == 0) break;
       waiting -= static_cast<int>(count);
     }
@@ -138,7 +185,8 @@ void Output::Resume() {
   patience_.Cancel();
   for (auto& [id, source] : sources_) {
     for (Reader& reader : source.readers) {
-      if (reader.pipe.valid()) reader.readable.WhenReadable(reader.pipe.get());
+      if (!reader.pipe.valid() || reader.held_for_copy) continue;
+      reader.readable.WhenReadable(reader.pipe.get());
     }
   }
 }

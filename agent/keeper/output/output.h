@@ -14,6 +14,8 @@
 #include "common/os/event_loop.h"
 #include "common/os/fd.h"
 #include "proto/report.pb.h"
+#include <functional>
+#include "agent/keeper/output/echo_filter.h"
 
 namespace muster {
 
@@ -21,8 +23,27 @@ class Output {
  public:
   Output(EventLoop& loop, const SteadyClock& clock, SpoolWriter& spool);
 
+  // Gets all that is read from a pipe. After it has returned false, that pipe is left unread until
+  // ResumeCopies.
+  using Copy = std::function<bool(absl::string_view)>;
+
   // Returns the end of a new pipe for a child to write to.
-  absl::StatusOr<Fd> AddPipe(int32_t source, v1::LogChunk::Stream stream);
+  absl::StatusOr<Fd> AddPipe(int32_t source, v1::LogChunk::Stream stream, Copy copy = nullptr);
+  void ResumeCopies();
+  // Reads what is waiting in every pipe.
+  void DrainAll();
+  // Returns whether that pipe, named as in /proc, leads to the log and nowhere else.
+  bool IsLog(const std::string& pipe) const;
+  // Hosts' logs will leave out these bytes, which are in a log already and are going into the pipe.
+  void ExpectEcho(const std::string& pipe, absl::string_view data) {
+    echoes_.Expect(pipe, data, clock_.Now());
+  }
+
+  // Reads what is waiting in the ranks' pipes. Whatever comes later goes to the log of `host`, so
+  // the sizes that this returns hold until ContinueRanks.
+  v1::OutputSizes ReleaseRanks(int32_t host);
+  // From now on this host has other ranks, which have so far written that much.
+  void ContinueRanks(const v1::OutputSizes& sizes);
 
   // Adds a line in Muster's own words.
   void Note(int32_t source, absl::string_view line);
@@ -46,11 +67,14 @@ class Output {
 
  private:
   struct Reader {
-    Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t source);
+    Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t first_source);
 
     Fd pipe;
     v1::LogChunk::Stream stream;
+    int32_t source;
     bool mid_line = false;
+    Copy copy;
+    bool held_for_copy = false;
     Event readable;
   };
   struct Source {
@@ -60,7 +84,7 @@ class Output {
     bool cut = false;
   };
 
-  size_t ReadOnce(int32_t source, Reader& reader);
+  size_t ReadOnce(Reader& reader);
   void Drain(int32_t source);
   void Record(LogRecord record);
   void PauseIfFull();
@@ -72,6 +96,7 @@ class Output {
   absl::Time last_write_ = absl::InfinitePast();
   std::map<int32_t, Source> sources_;
   std::string buffer_;
+  EchoFilter echoes_;
   // This timer is pending while reading is paused for a full spool.
   Event patience_;
   bool disk_stalled_ = false;

@@ -35,17 +35,6 @@ Fd OpenDescendant(pid_t pid, pid_t parent) {
   return now == parent || now == getpid() ? std::move(process) : Fd();
 }
 
-std::string ProgramOf(pid_t pid) {
-  std::error_code ignored;  // A process that has ended has no such link.
-  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
-}
-
-bool IsShell(pid_t pid) {
-  const std::string name = ProgramOf(pid);
-  constexpr std::array kShells = {"bash", "dash", "sh", "zsh", "ksh"};
-  return std::ranges::find(kShells, name.substr(0, name.find(' '))) != kShells.end();
-}
-
 void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& signalled,
                          absl::FunctionRef<bool(pid_t)> spare) {
   const bool user_defined = signal == SIGUSR1 || signal == SIGUSR2;
@@ -80,6 +69,31 @@ std::vector<pid_t> ChildrenOf(pid_t parent) {
     AddChildren(tasks + task, children);
   }
   return children;
+}
+
+std::string ProgramOf(pid_t pid) {
+  std::error_code ignored;  // A process that has ended has no such link.
+  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
+}
+
+bool IsShell(pid_t pid) {
+  const std::string name = ProgramOf(pid);
+  constexpr std::array kShells = {"bash", "dash", "sh", "zsh", "ksh"};
+  return std::ranges::find(kShells, name.substr(0, name.find(' '))) != kShells.end();
+}
+
+std::vector<pid_t> Descendants() {
+  std::vector<pid_t> found = ChildrenOf(getpid());
+  for (size_t i = 0; i < found.size(); ++i) {
+    std::ranges::copy(ChildrenOf(found[i]), std::back_inserter(found));
+  }
+  return found;
+}
+
+std::vector<pid_t> LineageOf(pid_t pid) {
+  std::vector<pid_t> lineage;
+  for (; pid > 1 && pid != getpid(); pid = ReadProcessStat(pid).parent) lineage.push_back(pid);
+  return lineage;
 }
 
 std::vector<pid_t> KillDescendants() {

@@ -40,6 +40,16 @@ std::vector<pid_t> MainThreadsFamily(pid_t pid);
 // Returns the processes that `parent` has started or adopted, and has not reaped.
 std::vector<pid_t> ChildrenOf(pid_t parent);
 
+// Returns all this process's descendants.
+std::vector<pid_t> Descendants();
+
+// Returns the process and then its ancestors, up to this process's child.
+std::vector<pid_t> LineageOf(pid_t pid);
+
+// Returns the name of the file that the process runs, or "" if it has ended.
+std::string ProgramOf(pid_t pid);
+bool IsShell(pid_t pid);
+
 // Signals one descendant, and if it is a shell, what it runs.
 void SignalDescendant(pid_t pid, int signal);
 

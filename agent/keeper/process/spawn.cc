@@ -177,6 +177,7 @@ void Run(const Program& program, const Prepared& prepared, bool check_only) {
   const Inheritance& inheritance = request.inheritance;
   if (inheritance.umask) umask(*inheritance.umask);
   for (const auto& [resource, limit] : inheritance.limits) setrlimit(resource, &limit);
+  if (inheritance.cpus) sched_setaffinity(0, sizeof(cpu_set_t), &*inheritance.cpus);
   if (chdir(inheritance.folder.c_str()) != 0) {
     Fail(kCannotRun, {"cannot enter the working folder ", inheritance.folder.c_str(), ": ",
                       strerrordesc_np(errno)});

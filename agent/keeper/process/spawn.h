@@ -14,6 +14,7 @@
 
 #include "common/os/environment.h"
 #include "proto/keeper.pb.h"
+#include <sched.h>
 
 namespace muster {
 
@@ -25,6 +26,7 @@ struct Inheritance {
   // The keys are RLIMIT_ numbers. They are set after the change of user, so a job cannot use them
   // to raise a hard limit.
   std::map<int, rlimit> limits;
+  std::optional<cpu_set_t> cpus;
   // The cgroup.procs to join, or "".
   std::string cgroup;
 };

@@ -26,7 +26,7 @@ LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd list
       folder_(folder),
       cgroup_(std::move(cgroup)),
       plan_(std::move(plan)),
-      supervisor_(*this, plan_, clock_.Now()),
+      supervisor_(*this, plan_, clock_.Now(), &script_),
       signals_(loop, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ},
                [this](int signal) { OnSignal(signal); }),
       agent_(
@@ -59,10 +59,24 @@ LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd list
       usage_meter_(loop, clock_, [this] { MeasureUsage(); }),
       inspector_(loop, [this](const v1::Inspection& inspection) { agent_.Answer(inspection); }),
       signaller_(cgroup_, output_),
-      errands_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
-      wake_(loop, [this] { supervisor_.OnWake(clock_.Now()); }) {
+      errands_(loop,
+               [this] {
+                 PassOnPrepared();
+                 supervisor_.OnWake(clock_.Now());
+               }),
+      wake_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
+      job_socket_(loop, plan_.account().uid(),
+                  {.on_request = std::bind_front(&LocalRuntime::OnJobRequest, this),
+                   .on_bad_request =
+                       [this](const absl::Status& why) {
+                         Warn(absl::StrCat("a message on the job's socket was ignored: ", why.message()));
+                       },
+                   .on_closed = [this](Client client) { script_.OnClosed(client); },
+                   .on_drained = [this](Client client) { script_.OnDrained(client); }}),
+      script_(ScriptParts()) {
   for (const std::string& note : plan_.notes()) LocalRuntime::Note(note);
   preparation_.Start();
+  MakeHookFolder();
   if (!plan_.dump_prefix().empty()) {
     errands_.Run([this] { return DumpFolder::Make(plan_.dump_prefix(), plan_.account()); },
                  [this](std::shared_ptr<const DumpFolder> made) { dumps_ = std::move(made); });
@@ -71,6 +85,7 @@ LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd list
 
 void LocalRuntime::OnOrder(const v1::Order& order) {
   if (order.has_upload_fetched()) TakeUpload(order.upload_fetched());
+  if (order.has_relay()) script_.OnRelay(order.relay());
   supervisor_.OnOrder(order, clock_.Now());
 }
 
@@ -81,7 +96,10 @@ void LocalRuntime::OnSignal(int signal) {
 
 void LocalRuntime::OnPrepared(const std::optional<v1::Fault>& fault) {
   // The preparation usually ends within Reap, which must not call the supervisor back.
-  loop_.Post([this, fault] { supervisor_.OnPrepared(fault, clock_.Now()); });
+  loop_.Post([this, fault] {
+    prepared_ = !fault;
+    fault ? supervisor_.OnPrepared(fault, clock_.Now()) : PassOnPrepared();
+  });
 }
 
 void LocalRuntime::TakeUpload(const v1::UploadFetched& fetched) {
@@ -97,23 +115,31 @@ void LocalRuntime::TakeUpload(const v1::UploadFetched& fetched) {
 }
 
 Runtime::Started LocalRuntime::StartRanks(const v1::RankLaunch& launch) {
+  Inheritance shared = preparation_.InheritanceOf(launch);
+  if (const auto hook = hook_.value_or(nullptr)) hook->AddHook(shared.env);
+  return StartRanksWith(launch, shared, [](int) { return nullptr; });
+}
+
+Runtime::Started LocalRuntime::StartRanksWith(const v1::RankLaunch& launch, const Inheritance& shared,
+                                              const ScriptHost::CopyOf& copy_of) {
   oom_watch_.Start(cgroup_);
   usage_meter_.Start();
+  joined_ranks_.clear();
   Started started{.dump_folder = dumps_ ? dumps_->path() : ""};
-  started.status = SpawnRanks(launch, started.pids);
+  started.status = SpawnRanks(launch, shared, copy_of, started.pids);
   return started;
 }
 
-absl::Status LocalRuntime::SpawnRanks(const v1::RankLaunch& launch, std::vector<pid_t>& pids) {
+absl::Status LocalRuntime::SpawnRanks(const v1::RankLaunch& launch, const Inheritance& shared,
+                                      const ScriptHost::CopyOf& copy_of, std::vector<pid_t>& pids) {
   std::vector<Fd> files;
   std::vector<SpawnRequest> requests;
-  const Inheritance shared = preparation_.InheritanceOf(launch);
   for (const v1::RankPlan& rank : launch.ranks()) {
     const auto source = static_cast<int32_t>(rank.rank());
     std::map<int, int> descriptors;
     for (const auto& [number, stream] : {std::pair(STDOUT_FILENO, v1::LogChunk::STDOUT),
                                          std::pair(STDERR_FILENO, v1::LogChunk::STDERR)}) {
-      ASSIGN_OR_RETURN(files.emplace_back(), output_.AddPipe(source, stream));
+      ASSIGN_OR_RETURN(files.emplace_back(), output_.AddPipe(source, stream, copy_of(number)));
       descriptors[number] = files.back().get();
     }
     if (!plan_.input().empty()) {
@@ -147,6 +173,7 @@ Runtime::Reaped LocalRuntime::Reap() {
     exit.set_code(code);
     exit.set_signal(signal);
     *exit.mutable_time() = ToProto(absl::Now());
+    script_.OnChildEnded(pid, exit);
   }
   reaped.children_left = pid == 0;
   return reaped;
@@ -232,6 +259,15 @@ v1::RankView LocalRuntime::View(pid_t worker, uint32_t rank) {
 }
 
 bool LocalRuntime::RemoveDumpFolder() {
+  if (const auto hook = std::exchange(hook_, nullptr).value_or(nullptr)) {
+    job_socket_.StopListening();
+    errands_.Run(
+        [hook] {
+          hook->Remove();
+          return true;
+        },
+        [](bool) {});
+  }
   if (!dumps_) return false;
   errands_.Run([dumps = std::exchange(
                     dumps_, nullptr)] { return dumps->RemoveIfUnused() ? "" : dumps->path(); },

@@ -14,6 +14,9 @@
 #include "agent/keeper/runtime/errands.h"
 #include "agent/keeper/runtime/signaller.h"
 #include "agent/keeper/supervisor/supervisor.h"
+#include "agent/keeper/script/script_host.h"
+#include <set>
+#include <optional>
 
 namespace muster {
 
@@ -50,7 +53,17 @@ class LocalRuntime : private Runtime {
   void OnSignal(int signal);
   void OnPrepared(const std::optional<v1::Fault>& fault);
   void TakeUpload(const v1::UploadFetched& fetched);
-  absl::Status SpawnRanks(const v1::RankLaunch& launch, std::vector<pid_t>& pids);
+  void MakeHookFolder();
+  // Tells the supervisor of the preparation's end, once the job's folders are made too.
+  void PassOnPrepared();
+  void OnJobRequest(Client client, const v1::JobRequest& request);
+  void OnJoining(pid_t pid, const v1::Joining& joining);
+  void Warn(const std::string& warning);
+  ScriptHost::Parts ScriptParts();
+  Started StartRanksWith(const v1::RankLaunch& launch, const Inheritance& shared,
+                         const ScriptHost::CopyOf& copy_of);
+  absl::Status SpawnRanks(const v1::RankLaunch& launch, const Inheritance& shared,
+                          const ScriptHost::CopyOf& copy_of, std::vector<pid_t>& pids);
   void MeasureUsage();
   v1::RankView View(pid_t worker, uint32_t rank);
   std::string Shorten(std::string output) const;
@@ -65,6 +78,12 @@ class LocalRuntime : private Runtime {
   // This is null if the job has no dump folder.
   std::shared_ptr<const DumpFolder> dumps_;
 
+  // This is null if the job has no hook, and unset while the folder is being made.
+  std::optional<std::shared_ptr<const HookFolder>> hook_;
+  // The preparation has ended well, and the supervisor has yet to hear of it.
+  bool prepared_ = false;
+  // The ranks that have joined a world. Only a rank's first world says anything about the job.
+  std::set<pid_t> joined_ranks_;
   // This comes before the spool, whose thread must start with the signals blocked.
   SignalWatcher signals_;
   AgentChannel agent_;
@@ -77,6 +96,8 @@ class LocalRuntime : private Runtime {
   Signaller signaller_;
   Errands errands_;
   Event wake_;
+  JobSocket job_socket_;
+  ScriptHost script_;
 };
 
 }  // namespace muster

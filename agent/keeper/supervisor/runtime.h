@@ -55,7 +55,8 @@ class Runtime {
   virtual void AddEvidence(v1::RankReport& rank) = 0;
   // Answers the agent. The ranks count as active at `last_change`, even if they wrote nothing.
   virtual void Inspect(const v1::InspectOrder& order, absl::Time last_change, bool run_py_spy) = 0;
-  // Starts to remove the dump folder, which leads to SetDumpFolder. Returns false if there is none.
+  // Starts to remove the hook's folder and the dump folder. Returns whether there is a dump folder,
+  // in which case SetDumpFolder follows.
   virtual bool RemoveDumpFolder() = 0;
   // Returns whether file work for the report is under way. OnWake follows within two seconds.
   virtual bool IsBusyWithFiles() const = 0;

@@ -15,31 +15,35 @@ namespace {
 
 using Report = v1::AttemptReport;
 
-// This is longer than the controller waits for a failure's cause to show.
-constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
-// Once the ranks are gone, the processes that they started have this long to end by themselves.
-constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
 // After a success nothing is urgent, so a slow filter of the output gets longer than the grace.
 constexpr absl::Duration kFilterGraceAfterSuccess = absl::Minutes(1);
 constexpr absl::Duration kTimeToUndoUnpacking = absl::Seconds(10);
 
-bool HasFailed(const v1::RankReport& rank) {
-  return rank.exit().code() != 0 || rank.exit().signal() != 0;
-}
+// These bound what the job's own processes can put in a report.
+constexpr int kMostWorlds = 16;
+constexpr int kMostMembers = 2048;
+constexpr int kMostWarnings = 8;
 
 }  // namespace
 
-Supervisor::Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now)
+Supervisor::Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now, ScriptRuntime* script)
     : runtime_(runtime),
       plan_(plan),
       last_change_(now),
       teardown_(runtime, [this](const std::vector<pid_t>& stuck) {
         report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
         runtime_.AnnounceReport();
-      }) {}
+      }),
+      script_(script) {}
 
 void Supervisor::OnOrder(const v1::Order& order, absl::Time now) {
-  if (order.has_start() && report_.phase() == Report::PREPARED) StartRanks(plan_.launch(), now);
+  if (order.has_start() && report_.phase() == Report::PREPARED) {
+    plan_.has_script() ? StartScript(now) : StartRanks(plan_.launch(), now);
+  }
+  if (order.has_launch()) CarryOutLaunch(order.launch());
+  if (order.has_wind_up() && plan_.script().waits_for_head() && report_.phase() == Report::RUNNING) {
+    report_.mutable_script()->mutable_exit();
+  }
   // During a teardown, py-spy would only be stopped along with the ranks.
   if (order.has_inspect()) runtime_.Inspect(order.inspect(), last_change_, !teardown_.begun());
   if (order.has_note() && !HasReached(report_, Report::FINISHED)) runtime_.Note(order.note());
@@ -47,6 +51,9 @@ void Supervisor::OnOrder(const v1::Order& order, absl::Time now) {
   if (order.has_signal()) {
     user_signals_.insert(order.signal().signal());
     for (const auto& [pid, index] : live_ranks_) runtime_.SignalRank(pid, order.signal().signal());
+    if (live_ranks_.empty() && script_pid_ != 0) {
+      runtime_.SignalRank(script_pid_, order.signal().signal());
+    }
   }
   OnWake(now);
 }
@@ -71,9 +78,10 @@ void Supervisor::OnWake(absl::Time now) {
   if (now >= stop_time_) StopWithoutOrder(now);
   const bool children_left = Reap(now);
   if (children_left) teardown_.Continue(now);
+  const bool awaits_commands = plan_.has_script() && WatchScript(now);
   runtime_.WakeAt(children_left ? std::min(stop_time_, teardown_.next_round()) : stop_time_);
   if (runtime_.IsBusyWithFiles()) return;
-  if (!children_left && HasReached(report_, Report::RUNNING)) {
+  if (!children_left && !awaits_commands && HasReached(report_, Report::RUNNING)) {
     if (runtime_.RemoveDumpFolder()) report_.clear_dump_folder();
     if (runtime_.IsBusyWithFiles()) return;
     Finish();
@@ -89,8 +97,12 @@ void Supervisor::SetRecordedError(pid_t rank, const std::string& error) {
 
 void Supervisor::StartRanks(const v1::RankLaunch& launch, absl::Time now) {
   Advance(Report::RUNNING);
+  AddRanks(launch, runtime_.StartRanks(launch), now);
+}
+
+void Supervisor::AddRanks(const v1::RankLaunch& launch, const Runtime::Started& started,
+                          absl::Time now) {
   last_change_ = now;
-  const Runtime::Started started = runtime_.StartRanks(launch);
   report_.set_dump_folder(started.dump_folder);
   for (int i = 0; std::cmp_less(i, started.pids.size()); ++i) {
     live_ranks_[started.pids[i]] = report_.ranks_size();
@@ -108,6 +120,8 @@ bool Supervisor::Reap(absl::Time now) {
       v1::RankReport& rank = *report_.mutable_ranks(live.mapped());
       *rank.mutable_exit() = exit;
       OnRankEnded(rank, now);
+    } else if (pid == script_pid_) {
+      OnScriptEnded(exit, now);
     } else if (exit.signal() == SIGKILL && teardown_.killing()) {
       report_.set_killed_leftovers(true);
     }
@@ -122,11 +136,46 @@ void Supervisor::OnRankEnded(v1::RankReport& rank, absl::Time now) {
   // The ranks that Muster stopped are reported together, at the end.
   if (reason == v1::RankExit::STOP_SIGNAL || reason == v1::RankExit::KILL) return;
   report_changed_ = true;
-  if (HasFailed(rank)) {
+  if (HasFailed(rank.exit())) {
     runtime_.AddEvidence(rank);
     stop_time_ = std::min(stop_time_, now + kWaitForOrder);
   }
-  if (live_ranks_.empty()) stop_time_ = now + kWaitForStragglers;
+  if (live_ranks_.empty() && !plan_.has_script()) stop_time_ = now + kWaitForStragglers;
+}
+
+void Supervisor::AddJoining(v1::JoinedWorld::Members members, const v1::Joining& joining) {
+  auto& worlds = *report_.mutable_worlds();
+  auto world = std::ranges::find_if(worlds, [&](const v1::JoinedWorld& known) {
+    return known.members() == members && known.size() == joining.size() &&
+           known.trains_alone() == joining.trains_alone();
+  });
+  if (world == worlds.end()) {
+    if (worlds.size() == kMostWorlds) return;
+    worlds.Add();
+    world = worlds.end() - 1;
+    world->set_members(members);
+    world->set_size(joining.size());
+    world->set_trains_alone(joining.trains_alone());
+  }
+  auto& ranks = *world->mutable_ranks();
+  // Other processes may come and go, so only among ranks does a repeated number mean anything.
+  const bool known = members != v1::JoinedWorld::RANKS && std::ranges::count(ranks, joining.rank()) > 0;
+  if (known || ranks.size() == kMostMembers) return;
+  ranks.Add(joining.rank());
+  std::ranges::sort(ranks);
+  report_changed_ = true;
+}
+
+void Supervisor::AddWarning(const std::string& warning) {
+  const auto& given = report_.warnings();
+  if (given.size() == kMostWarnings || std::ranges::count(given, warning) > 0) return;
+  report_.add_warnings(warning);
+  report_changed_ = true;
+}
+
+bool Supervisor::AnyFailed() const {
+  return HasFailed(report_.script().exit()) ||
+         std::ranges::any_of(report_.ranks(), HasFailed, &v1::RankReport::exit);
 }
 
 v1::RankExit::StopReason Supervisor::StopReasonOf(int signal) const {
@@ -149,8 +198,7 @@ void Supervisor::Fail(const v1::Fault& fault, absl::Time now) {
 void Supervisor::StopWithoutOrder(absl::Time now) {
   stop_time_ = absl::InfiniteFuture();
   const absl::Duration grace = FromProto(plan_.failure_grace());
-  const bool failed = std::ranges::any_of(report_.ranks(), HasFailed);
-  Stop(grace, failed ? grace : std::max(grace, kFilterGraceAfterSuccess), now);
+  Stop(grace, AnyFailed() ? grace : std::max(grace, kFilterGraceAfterSuccess), now);
 }
 
 void Supervisor::Stop(absl::Duration grace, absl::Duration filter_grace, absl::Time now) {
@@ -159,7 +207,7 @@ void Supervisor::Stop(absl::Duration grace, absl::Duration filter_grace, absl::T
   report_.set_phase(Report::STOPPING);
   runtime_.AbandonPreparation();
   Reap(now);  // A rank that is already dead must not count as stopped by Muster.
-  if (!teardown_.begun() && !report_.ranks().empty()) {
+  if (!teardown_.begun() && (!report_.ranks().empty() || report_.has_script())) {
     for (const auto& [pid, view] : runtime_.LookBeforeStop()) {
       if (view.state() == v1::RankView::ORDINARY && view.last_output().empty()) continue;
       *report_.mutable_ranks(live_ranks_.at(pid))->mutable_before_stop() = view;

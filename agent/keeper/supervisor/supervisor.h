@@ -5,6 +5,10 @@
 //
 // STOPPING follows, from any phase, a stop order, a fault, the end of the last rank, or three
 // seconds without an order after a rank has failed. FINISHED follows the last descendant's death.
+//
+// A plan with a script starts that in place of ranks. Each launcher inside it then starts ranks, and
+// STOPPING waits for the script, the ranks and what the script has left in the background.
+// supervisor_script.cc has that part.
 #pragma once
 
 #include <map>
@@ -14,13 +18,16 @@
 
 #include "agent/keeper/supervisor/runtime.h"
 #include "agent/keeper/supervisor/teardown.h"
+#include "agent/keeper/supervisor/script_runtime.h"
+#include "proto/job_socket.pb.h"
 
 namespace muster {
 
 // Use it from one thread. Orders may be repeated. The runtime and the plan must outlive it.
 class Supervisor {
  public:
-  Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now);
+  // `script` is needed only if the plan has one.
+  Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now, ScriptRuntime* script = nullptr);
 
   void OnOrder(const v1::Order& order, absl::Time now);
   // The preparation has ended, with no fault if the host is ready.
@@ -30,6 +37,19 @@ class Supervisor {
   // A child may have ended, file work has progressed, or the time given to WakeAt has come.
   void OnWake(absl::Time now);
 
+  // A launcher inside the script wants its workers started. Returns true if it is to wait for
+  // AnswerLauncher, and false if it is to run by itself.
+  absl::StatusOr<bool> OnWish(const v1::LaunchWish& wish, bool from_rank, absl::Time now);
+  // The runtime has started the ranks of the launcher that was bound.
+  void OnLaunched(const v1::RankLaunch& launch, const Runtime::Started& started, absl::Time now);
+  // The script has done something that must fail the job, whatever it does next.
+  void OnScriptFault(const v1::Fault& fault, absl::Time now);
+
+  // These add what the hook has seen to the report. Call OnWake afterwards.
+  void AddJoining(v1::JoinedWorld::Members members, const v1::Joining& joining);
+  void AddWarning(const std::string& warning);
+  void SetWhyEscaped(const std::string& why) { report_.mutable_script()->set_why_escaped(why); }
+
   // These store the results of the runtime's file work. Call OnWake afterwards.
   void SetRecordedError(pid_t rank, const std::string& error);
   void SetDumpFolder(const std::string& path) { report_.set_dump_folder(path); }
@@ -37,7 +57,21 @@ class Supervisor {
   const v1::AttemptReport& report() const { return report_; }
 
  private:
+  // This is longer than the controller waits for a failure's cause to show.
+  static constexpr absl::Duration kWaitForOrder = absl::Seconds(3);
+  // Once the ranks are gone, the processes that they started have this long to end by themselves.
+  static constexpr absl::Duration kWaitForStragglers = absl::Milliseconds(250);
+
+  static bool HasFailed(const v1::RankExit& exit) { return exit.code() != 0 || exit.signal() != 0; }
+
   void StartRanks(const v1::RankLaunch& launch, absl::Time now);
+  void AddRanks(const v1::RankLaunch& launch, const Runtime::Started& started, absl::Time now);
+  void StartScript(absl::Time now);
+  void CarryOutLaunch(const v1::LaunchOrder& order);
+  void OnScriptEnded(v1::RankExit exit, absl::Time now);
+  // Returns whether the keeper must stay although it may have no child.
+  bool WatchScript(absl::Time now);
+  bool AnyFailed() const;
   // Returns whether any child is left.
   bool Reap(absl::Time now);
   void OnRankEnded(v1::RankReport& rank, absl::Time now);
@@ -61,6 +95,14 @@ class Supervisor {
   // When the keeper stops the job's processes without waiting any longer for an order.
   absl::Time stop_time_ = absl::InfiniteFuture();
   Teardown teardown_;
+
+  ScriptRuntime* const script_;
+  // This is 0 unless the script is alive.
+  pid_t script_pid_ = 0;
+  // A launcher has made its wish, and has neither started its ranks nor been declined.
+  bool launch_pending_ = false;
+  // The latest wish was for srun's tasks.
+  bool ranks_are_tasks_ = false;
 };
 
 }  // namespace muster

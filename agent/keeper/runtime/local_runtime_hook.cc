@@ -1,0 +1,101 @@
+// The runtime's dealings with the hook: its folder, and the requests that any job may make.
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/keeper/process/process_tree.h"
+#include "agent/keeper/runtime/local_runtime.h"
+#include "agent/keeper/supervisor/fault.h"
+#include "common/base/status.h"
+
+namespace muster {
+
+void LocalRuntime::MakeHookFolder() {
+  if (plan_.hook_prefix().empty()) {
+    hook_ = nullptr;
+    return;
+  }
+  errands_.Run([this] { return HookFolder::Make(plan_); },
+               [this](const absl::StatusOr<std::shared_ptr<const HookFolder>>& made) {
+                 hook_ = made.value_or(nullptr);
+                 if (made.ok()) {
+                   job_socket_.Listen((*made)->listener());
+                   return;
+                 }
+                 const std::string why(Annotate(made.status(), "cannot install the hook").message());
+                 if (plan_.has_script()) {
+                   supervisor_.OnPrepared(MakeFault(v1::Fault::HOST, why), clock_.Now());
+                 } else {
+                   Note("warning: " + why + "; the worlds that ranks join are not checked");
+                 }
+               });
+}
+
+void LocalRuntime::PassOnPrepared() {
+  // A script cannot do without the hook. Other jobs can, if $TMPDIR is slow.
+  const bool waits = !hook_ && (plan_.has_script() || errands_.worth_waiting_for());
+  if (waits || !std::exchange(prepared_, false)) return;
+  if (const auto hook = hook_.value_or(nullptr); hook && plan_.has_script()) {
+    script_.OnPrepared(preparation_.InheritanceOf(plan_.launch()), hook);
+  }
+  supervisor_.OnPrepared(std::nullopt, clock_.Now());
+}
+
+void LocalRuntime::OnJobRequest(Client client, const v1::JobRequest& request) {
+  if (request.has_ask_streams()) {
+    v1::JobReply reply;
+    reply.mutable_streams()->set_stdout_is_log(output_.IsLog(PipeOf(client.pid, STDOUT_FILENO)));
+    reply.mutable_streams()->set_stderr_is_log(output_.IsLog(PipeOf(client.pid, STDERR_FILENO)));
+    job_socket_.Reply(client, reply);
+    return;
+  }
+  if (request.has_joining()) {
+    OnJoining(client.pid, request.joining());
+  } else if (request.has_warning()) {
+    Warn(request.warning());
+  } else if (request.has_echo()) {
+    const std::string pipe = PipeOf(client.pid, static_cast<int>(request.echo().stream()));
+    if (!pipe.empty()) output_.ExpectEcho(pipe, request.echo().data());
+  } else {
+    plan_.has_script()
+        ? script_.OnRequest(client, request)
+        : job_socket_.Refuse(client, Refused("only 'launcher: script' and 'head' allow that"));
+    return;
+  }
+  job_socket_.ReplyDone(client);
+}
+
+void LocalRuntime::OnJoining(pid_t pid, const v1::Joining& joining) {
+  const std::vector<pid_t> lineage = LineageOf(pid);
+  if (lineage.empty() || script_.IsEscapedWorker(pid)) return;
+  const bool under_rank = std::ranges::any_of(supervisor_.report().ranks(), [&](const auto& rank) {
+    return !rank.has_exit() && rank.pid() == lineage.back();
+  });
+  // What a rank's shell runs is that rank. What its Python starts may have a world of its own.
+  if (!under_rank || !std::all_of(lineage.begin() + 1, lineage.end(), IsShell)) {
+    supervisor_.AddJoining(v1::JoinedWorld::OTHERS, joining);
+  } else if (joined_ranks_.insert(lineage.back()).second) {
+    supervisor_.AddJoining(v1::JoinedWorld::RANKS, joining);
+  }
+  supervisor_.OnWake(clock_.Now());
+}
+
+void LocalRuntime::Warn(const std::string& warning) {
+  supervisor_.AddWarning(warning);
+  supervisor_.OnWake(clock_.Now());
+}
+
+ScriptHost::Parts LocalRuntime::ScriptParts() {
+  return {.loop = loop_,
+          .clock = clock_,
+          .plan = plan_,
+          .supervisor = supervisor_,
+          .socket = job_socket_,
+          .output = output_,
+          .start_ranks = std::bind_front(&LocalRuntime::StartRanksWith, this),
+          .send_relay = [this](const v1::Relay& relay) { agent_.Pass(relay); },
+          .scan = [this](auto work, auto then) { errands_.Run(std::move(work), std::move(then)); }};
+}
+
+}  // namespace muster

@@ -1,0 +1,54 @@
+#include "agent/keeper/script/background_work.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/keeper/process/process_tree.h"
+
+namespace muster {
+namespace {
+
+constexpr int kSecondsToBeDaemon = 5;
+
+// These programs only wait or watch, so nothing is lost by stopping them.
+bool OnlyWatches(pid_t pid) {
+  constexpr std::array kWatchers = {"nvidia-smi", "sleep", "tail", "watch"};
+  return std::ranges::find(kWatchers, ProgramOf(pid)) != kWatchers.end();
+}
+
+}  // namespace
+
+void BackgroundWork::AddLauncher(pid_t pid) {
+  for (const pid_t ancestor : LineageOf(pid)) launchers_.insert(ancestor);
+}
+
+void BackgroundWork::OnLaunchEnded() {
+  const std::vector<pid_t> all = Descendants();
+  bystanders_ = {all.begin(), all.end()};
+  absl::erase_if(launchers_, [&](pid_t pid) { return !bystanders_.contains(pid); });
+}
+
+void BackgroundWork::NoteDaemons(pid_t script, const std::set<pid_t>& servers) {
+  for (const pid_t child : ChildrenOf(getpid())) {
+    if (child == script || servers.contains(child)) continue;
+    if (++seconds_as_orphan_[child] == kSecondsToBeDaemon) bystanders_.insert(child);
+  }
+}
+
+void BackgroundWork::OnChildEnded(pid_t pid) {
+  launchers_.erase(pid);
+  bystanders_.erase(pid);
+  seconds_as_orphan_.erase(pid);
+}
+
+std::optional<pid_t> BackgroundWork::Find() const {
+  for (const pid_t child : ChildrenOf(getpid())) {
+    if (OnlyWatches(child)) continue;
+    if (launchers_.contains(child) || !bystanders_.contains(child)) return child;
+  }
+  return std::nullopt;
+}
+
+}  // namespace muster

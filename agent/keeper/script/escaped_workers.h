@@ -1,0 +1,30 @@
+// Finds the workers of launchers that were not taken over. It needs nothing of the hook, since the
+// hook may be just what those launchers lack.
+#pragma once
+
+#include <sys/types.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "proto/job_socket.pb.h"
+
+namespace muster {
+
+struct EscapedWorker {
+  pid_t pid = 0;
+  // The world that its launcher told it to join.
+  v1::Joining world;
+  // Why the launcher was not taken over, as a phrase.
+  std::string why;
+};
+
+// Looks at this process's descendants, other than `ranks` and what they have started. It may block,
+// as reading another process's memory can.
+std::vector<EscapedWorker> FindEscapedWorkers(const std::set<pid_t>& ranks);
+
+// Returns whether the process sees other mounts than this one does, as in a container.
+bool IsInContainer(pid_t pid);
+
+}  // namespace muster

@@ -1,0 +1,249 @@
+#include "agent/keeper/script/script_host.h"
+
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+
+#include "agent/keeper/process/process_tree.h"
+#include "agent/keeper/script/launch_request.h"
+#include "agent/keeper/supervisor/fault.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/os/signals.h"
+#include "common/job/phase.h"
+
+namespace muster {
+namespace {
+
+// More than this many scans at once would only find the same.
+constexpr int kMostScans = 4;
+
+}  // namespace
+
+ScriptHost::ScriptHost(Parts parts)
+    : parts_(std::move(parts)),
+      sessions_(parts_.socket,
+                {.send = parts_.send_relay,
+                 .start_server = [this](int connection) { return StartServer(connection); },
+                 .on_carries_ranks = [this](pid_t pid) { background_.AddLauncher(pid); }}),
+      second_(parts_.loop, [this] { OnSecond(); }) {}
+
+void ScriptHost::OnPrepared(Inheritance prepared, std::shared_ptr<const HookFolder> hook) {
+  hook_ = std::move(hook);
+  inheritance_ = std::move(prepared);
+  hook_->AddScriptAids(inheritance_.env);
+  second_.After(absl::Seconds(1));
+}
+
+void ScriptHost::OnRequest(Client client, const v1::JobRequest& request) {
+  if (request.has_want()) OnWish(client, request.want());
+  if (request.has_start()) OnStart(client, request.start());
+  if (request.has_packet()) sessions_.OnPacket(client, request.packet());
+  if (request.has_escaped()) ScanForEscapes(client);
+  if (request.has_failure()) {
+    parts_.socket.ReplyDone(client);
+    Fail(request.failure());
+  }
+  // In a teardown the ranks get the stop signal from the keeper, and must not get it twice.
+  const auto launcher = launchers_.find(client.id);
+  if (request.has_signal() && running() && launcher != launchers_.end()) {
+    launcher->second.Signal(request.signal());
+  }
+}
+
+void ScriptHost::OnClosed(Client client) {
+  sessions_.OnClosed(client);
+  OnDrained(client);
+  if (const auto launcher = launchers_.find(client.id);
+      launcher != launchers_.end() && !launcher->second.has_live_ranks()) {
+    launchers_.erase(launcher);
+  }
+  if (!pending_ || pending_->client.id != client.id) return;
+  const std::string name = pending_->wish.launcher();
+  pending_.reset();
+  Fail(name + " ended while it waited for the other hosts, before its ranks had started");
+}
+
+void ScriptHost::OnDrained(Client client) {
+  const auto launcher = launchers_.find(client.id);
+  if (launcher != launchers_.end()) launcher->second.OnDrained();
+}
+
+void ScriptHost::OnRelay(const v1::Relay& relay) {
+  // The first host may be quicker to start than this one. It will send the packet again.
+  if (parts_.supervisor.report().has_script()) sessions_.OnRelay(relay);
+}
+
+void ScriptHost::OnChildEnded(pid_t pid, const v1::RankExit& exit) {
+  background_.OnChildEnded(pid);
+  if (pid == script_pid_) script_pid_ = 0;
+  if (servers_.erase(pid) > 0) last_command_status_ = ShellStatus(exit.code(), exit.signal());
+  for (auto& [id, launcher] : launchers_) {
+    if (!launcher.OnChildEnded(pid, exit)) continue;
+    parts_.output.DrainAll();
+    background_.OnLaunchEnded();
+    launcher.ReportEnd();
+  }
+}
+
+absl::StatusOr<pid_t> ScriptHost::StartScript() {
+  parts_.output.ClearTail(source());
+  const auto& argv = parts_.plan.launch().argv();
+  ASSIGN_OR_RETURN(script_pid_, StartCommand({argv.begin(), argv.end()}, {}));
+  return script_pid_;
+}
+
+void ScriptHost::AddScriptEvidence(v1::RankExit& exit) {
+  const Tail& tail = parts_.output.TailOf(source());
+  exit.set_last_output(tail.Text());
+  *exit.mutable_quiet_for() = ToProto(tail.QuietFor(parts_.clock.Now()));
+}
+
+void ScriptHost::AnswerLauncher(const v1::LaunchOrder& order) {
+  if (!pending_) return;
+  if (!order.has_binding()) {
+    Decline(pending_->client, /*alone=*/true);
+    pending_.reset();
+    return;
+  }
+  pending_->order = order;
+  parts_.output.ContinueRanks(order.rank_output());
+  v1::JobReply reply;
+  *reply.mutable_bound() = order.binding();
+  parts_.socket.Reply(pending_->client, reply);
+}
+
+void ScriptHost::OnWish(Client client, const v1::LaunchWish& wish) {
+  if (IsInContainer(client.pid)) {
+    Decline(client, /*alone=*/false);
+    return;
+  }
+  const std::vector<pid_t> lineage = LineageOf(client.pid);
+  const bool from_rank = !lineage.empty() && LiveRanks().contains(lineage.back());
+  const absl::StatusOr<bool> waits = parts_.supervisor.OnWish(wish, from_rank, parts_.clock.Now());
+  if (!waits.ok()) {
+    parts_.socket.Refuse(client, waits.status());
+  } else if (*waits) {
+    pending_ = {.client = client, .wish = wish};
+    background_.AddLauncher(client.pid);
+    for (const pid_t ancestor : lineage) sessions_.NoteRanksUnder(ancestor);
+  } else {
+    Decline(client, /*alone=*/true);
+  }
+  parts_.supervisor.OnWake(parts_.clock.Now());
+}
+
+void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
+  const bool is_pending = pending_ && pending_->client.id == client.id;
+  const v1::LaunchOrder order = is_pending ? pending_->order.value_or(v1::LaunchOrder()) : v1::LaunchOrder();
+  if (!running() || !order.has_binding() ||
+      std::cmp_not_equal(start.ranks_size(), order.binding().rank_count())) {
+    parts_.socket.Refuse(client, Refused(running() ? "those ranks were not bound"
+                                                   : "the job is being stopped"));
+    return;
+  }
+  Inheritance shared = InheritanceOf(start, order, parts_.plan.script(), inheritance_);
+  // A task of srun may go on to start a launcher.
+  pending_->wish.tasks() ? hook_->AddScriptAids(shared.env) : hook_->RemoveScriptAids(shared.env);
+  hook_->AddHook(shared.env);
+  pending_.reset();
+  launchers_.erase(client.id);
+  WaitingLauncher& launcher =
+      launchers_.try_emplace(client.id, parts_.loop, parts_.socket, parts_.output, client, start)
+          .first->second;
+  const auto copy_of = [&](int stream) -> Output::Copy {
+    if (!launcher.Copies(stream)) return nullptr;
+    return [this, stream, id = client.id](absl::string_view data) {
+      const auto found = launchers_.find(id);
+      return found == launchers_.end() || found->second.Copy(stream, data);
+    };
+  };
+  const v1::RankLaunch launch = RanksOf(start, order.binding());
+  const Runtime::Started started = parts_.start_ranks(launch, shared, copy_of);
+  launcher.SetRanks(started.pids);
+  parts_.supervisor.OnLaunched(launch, started, parts_.clock.Now());
+}
+
+void ScriptHost::Decline(Client client, bool alone) {
+  v1::JobReply reply;
+  reply.mutable_declined()->set_alone(alone);
+  parts_.socket.Reply(client, reply);
+}
+
+void ScriptHost::Fail(const std::string& message) {
+  v1::Fault fault = MakeFault(v1::Fault::SCRIPT, message);
+  fault.set_last_output(parts_.output.TailOf(source()).Text());
+  parts_.supervisor.OnScriptFault(fault, parts_.clock.Now());
+}
+
+absl::StatusOr<pid_t> ScriptHost::StartCommand(std::vector<std::string> argv,
+                                               std::map<int, int> descriptors) {
+  ASSIGN_OR_RETURN(const Fd output, parts_.output.AddPipe(source(), v1::LogChunk::STDOUT));
+  ASSIGN_OR_RETURN(const Fd errors, parts_.output.AddPipe(source(), v1::LogChunk::STDERR));
+  descriptors[STDOUT_FILENO] = output.get();
+  descriptors[STDERR_FILENO] = errors.get();
+  return Spawn({.account = parts_.plan.account(),
+                .inheritance = inheritance_,
+                .argv = std::move(argv),
+                .descriptors = std::move(descriptors)});
+}
+
+absl::StatusOr<pid_t> ScriptHost::StartServer(int connection) {
+  if (!running()) return Refused("the job is being stopped");
+  // /proc/self/exe works even if the job's user cannot reach the keeper's program by its path.
+  absl::StatusOr<pid_t> pid = StartCommand({"/proc/self/exe", "--session"}, {{3, connection}});
+  if (pid.ok()) {
+    servers_.insert(*pid);
+  } else {
+    parts_.output.Note(source(), Annotate(pid.status(), "cannot run a command here").message());
+  }
+  return pid;
+}
+
+void ScriptHost::OnSecond() {
+  if (HasReached(parts_.supervisor.report(), v1::AttemptReport::STOPPING)) return;
+  second_.After(absl::Seconds(1));
+  if (!running()) return;
+  if (script_pid_ != 0) {
+    background_.NoteDaemons(script_pid_, servers_);
+  } else if (parts_.supervisor.report().script().has_exit() && !noted_background_) {
+    if (const std::optional<pid_t> work = background_.Find()) {
+      noted_background_ = true;
+      parts_.output.Note(source(),
+                         absl::StrCat("the script has ended, and the job waits for process ", *work,
+                                      ", ", Quoted(ProgramOf(*work)), ", which it left running"));
+    }
+  }
+  if (scans_ == 0) ScanForEscapes(std::nullopt);
+}
+
+void ScriptHost::ScanForEscapes(std::optional<Client> asker) {
+  if (scans_ == kMostScans) {
+    if (asker) parts_.socket.ReplyDone(*asker);
+    return;
+  }
+  ++scans_;
+  parts_.scan([ranks = LiveRanks()] { return FindEscapedWorkers(ranks); },
+              [this, asker](const std::vector<EscapedWorker>& workers) {
+                --scans_;
+                for (const EscapedWorker& worker : workers) {
+                  if (!running() || !escaped_.insert(worker.pid).second) continue;
+                  const std::string why = "a launcher escaped the hook: " + worker.why;
+                  parts_.supervisor.SetWhyEscaped(why);
+                  parts_.supervisor.AddWarning(why + "; its workers are not ranks");
+                  parts_.supervisor.AddJoining(v1::JoinedWorld::ESCAPED_WORKERS, worker.world);
+                }
+                if (asker) parts_.socket.ReplyDone(*asker);
+              });
+}
+
+std::set<pid_t> ScriptHost::LiveRanks() const {
+  std::set<pid_t> pids;
+  for (const v1::RankReport& rank : parts_.supervisor.report().ranks()) {
+    if (!rank.has_exit()) pids.insert(rank.pid());
+  }
+  return pids;
+}
+
+}  // namespace muster

@@ -27,7 +27,8 @@ inline constexpr char kUnevenRanks[] = "uneven-ranks";
 inline constexpr char kScripts[] = "scripts";
 
 // Those of this release's agent. A name that has been released never changes its meaning.
-inline constexpr std::array<const char*, 3> kCapabilities = {kHealthRecheck, kUnevenRanks, kScripts};
+inline constexpr std::array<const char*, 3> kCapabilities = {kHealthRecheck, kUnevenRanks,
+                                                             kScripts};
 
 inline bool HasCapability(const v1::HostInfo& agent, absl::string_view name) {
   return std::ranges::find(agent.capabilities(), name) != agent.capabilities().end();

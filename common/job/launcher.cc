@@ -5,7 +5,7 @@
 namespace muster {
 
 const Launcher* FindLauncher(absl::string_view name) {
-  for (const Launcher* launcher : 
+  for (const Launcher* launcher :
        {&kHeadLauncher, &kHostLauncher, &kPaddleLauncher, &kScriptLauncher, &kTorchLauncher}) {
     if (name == launcher->name) return launcher;
   }

@@ -1,11 +1,12 @@
-// `launcher: script` and `launcher: head`: a person's own launch script, with the variables by which
-// the platforms that it was written for describe a job.
+// `launcher: script` and `launcher: head`: a person's own launch script, with the variables by
+// which the platforms that it was written for describe a job.
 
 #include <initializer_list>
 
 #include "absl/strings/str_join.h"
 
 #include "common/base/address.h"
+#include "common/job/cluster_variables.h"
 #include "common/job/launcher.h"
 #include "common/job/plan_variables.h"
 #include "common/os/environment.h"
@@ -54,10 +55,13 @@ void AddScriptVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
   // On Kubeflow and its kin, which also run a script once a host, these two count hosts.
   AddVariable(*launch.mutable_env(), "WORLD_SIZE", assignment.host_count());
   AddVariable(*launch.mutable_env(), "RANK", assignment.host().machine_rank());
+  AddSlurmVariables(assignment, /*as_task=*/true, *launch.mutable_env());
 }
 
 void AddHeadVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   AddSharedVariables(assignment, launch);
+  AddSlurmVariables(assignment, /*as_task=*/false, *launch.mutable_env());
+  AddMpiVariables(assignment, *launch.mutable_env());
 }
 
 }  // namespace

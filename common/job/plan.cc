@@ -8,10 +8,10 @@
 
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "common/job/plan_steps.h"
 #include "common/job/plan_variables.h"
 #include "common/os/account.h"
-#include "common/job/launcher.h"
 
 namespace muster {
 namespace {

@@ -7,9 +7,9 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/job/launcher.h"
 #include "controller/cluster/notice.h"
 #include "controller/jobs/layout.h"
-#include "common/job/launcher.h"
 
 namespace muster {
 namespace {

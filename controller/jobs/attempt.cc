@@ -7,12 +7,12 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
 #include "common/job/phase.h"
 #include "controller/hosts/host.h"
 #include "controller/jobs/layout.h"
-#include "common/base/text.h"
 
 namespace muster {
 namespace {
@@ -50,11 +50,10 @@ bool IsAbsent(const Report& report) {
 bool RanToTheEnd(const v1::AssignmentRecord& assignment) {
   const auto& ranks = assignment.report().ranks();
   const v1::ScriptReport& script = assignment.report().script();
-  const bool all_started =
-      assignment.report().has_script()
-          ? !script.has_wish() && script.has_exit() &&
-                script.exit().stop_reason() == v1::RankExit::NONE
-          : std::cmp_equal(ranks.size(), assignment.host().rank_count());
+  const bool all_started = assignment.report().has_script()
+                               ? !script.has_wish() && script.has_exit() &&
+                                     script.exit().stop_reason() == v1::RankExit::NONE
+                               : std::cmp_equal(ranks.size(), assignment.host().rank_count());
   return all_started && std::ranges::all_of(ranks, [](const v1::RankReport& rank) {
            return rank.has_exit() && rank.exit().stop_reason() == v1::RankExit::NONE;
          });

@@ -33,8 +33,8 @@ void Attempt::OnTime(absl::Time now) {
 }
 
 absl::Time Attempt::NextDeadline() const {
-  return std::min(
-      {wait_for_cause_until_, launch_deadline_, PrepareDeadline(), RunDeadline(), HangDeadline(), GiveUpDeadline()});
+  return std::min({wait_for_cause_until_, launch_deadline_, PrepareDeadline(), RunDeadline(),
+                   HangDeadline(), GiveUpDeadline()});
 }
 
 void Attempt::OnInspection(int machine_rank, const v1::Inspection& inspection, absl::Time now) {

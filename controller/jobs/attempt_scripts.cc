@@ -37,7 +37,8 @@ void Attempt::OnScriptNews(int machine_rank, absl::Time now) {
 
 void Attempt::RemindOfScript(int machine_rank) {
   const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
-  if (HasLaunchToCarryOut(assignment)) *NewOrder(machine_rank).mutable_launch() = assignment.launch();
+  if (HasLaunchToCarryOut(assignment))
+    *NewOrder(machine_rank).mutable_launch() = assignment.launch();
   if (LauncherOf(job_.spec()).has_head && IsFinished(record_.assignments(0))) {
     NewOrder(machine_rank).mutable_wind_up();
   }
@@ -85,7 +86,8 @@ void Attempt::JudgeFinishedScript() {
   }
   if (record_.assignments_size() > 1 && !LauncherOf(spec).has_head && record_.warnings().empty()) {
     record_.add_warnings(
-        "the script started no launcher that Muster could take over, so each host ran it by itself");
+        "the script started no launcher that Muster could take over, so each host ran it by "
+        "itself");
   }
 }
 

@@ -11,8 +11,8 @@
 #include "common/job/phase.h"
 #include "common/os/signals.h"
 #include "controller/hosts/host.h"
-#include "controller/jobs/layout.h"
 #include "controller/jobs/launches.h"
+#include "controller/jobs/layout.h"
 
 namespace muster {
 namespace {

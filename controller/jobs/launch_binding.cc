@@ -18,8 +18,8 @@ namespace {
 
 using Ids = std::vector<std::string>;
 
-// A script may choose among the job's GPUs. One that counts from 0, as if it had the host to itself,
-// gets the job's GPUs at those places. Any other choice would reach the GPUs of others.
+// A script may choose among the job's GPUs. One that counts from 0, as if it had the host to
+// itself, gets the job's GPUs at those places. Any other choice would reach the GPUs of others.
 Ids VisibleGpus(const v1::JobHost& host, const v1::LaunchWish& wish) {
   Ids own(host.gpu_ids().begin(), host.gpu_ids().end());
   if (!wish.has_visible_gpus()) return own;
@@ -92,7 +92,8 @@ void NoteOverrides(const v1::AttemptRecord& attempt, const v1::AssignmentRecord&
   const bool same_master = master.empty() || master == attempt.assignments(0).host().name() ||
                            (hosts == 1 && IsLoopback(master));
   if (!same_master) note(Setting::kMaster, "master", Shortened(master, 80), attempt.master_addr());
-  if (wish.master_port() > 0) note(Setting::kPort, "port", wish.master_port(), attempt.master_port());
+  if (wish.master_port() > 0)
+    note(Setting::kPort, "port", wish.master_port(), attempt.master_port());
 }
 
 // Keeps the layout that is about to be replaced if some of its ranks would otherwise have no host.
@@ -174,8 +175,8 @@ std::string BindLaunch(const v1::JobSpec& spec, v1::AttemptRecord& attempt) {
   *attempt.mutable_launched() = attempt.assignments(0).report().script().wish();
   if (overrides.empty()) return "";
   const auto value = [](std::string* out, const auto& entry) { *out += entry.second; };
-  return absl::StrCat("the job overrides what the script gave ", attempt.launched().launcher(), ": ",
-                      absl::StrJoin(overrides, "; ", value));
+  return absl::StrCat("the job overrides what the script gave ", attempt.launched().launcher(),
+                      ": ", absl::StrJoin(overrides, "; ", value));
 }
 
 }  // namespace muster

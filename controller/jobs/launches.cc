@@ -1,6 +1,7 @@
 #include "controller/jobs/launches.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 
@@ -8,7 +9,6 @@
 #include "common/base/times.h"
 #include "common/job/phase.h"
 #include "controller/jobs/launch_binding.h"
-#include <functional>
 
 namespace muster {
 namespace {
@@ -134,7 +134,9 @@ class Wishes {
     return attempt_.world_formed() || (attempt_.has_launched() && !attempt_.launched().tasks());
   }
 
-  int StatusOf(int host) const { return attempt_.assignments(host).report().script().idle_status(); }
+  int StatusOf(int host) const {
+    return attempt_.assignments(host).report().script().idle_status();
+  }
 
   bool HasWaited(absl::Duration patience) {
     if (waited_ < patience) decision_.patience = patience;

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
 #include "common/job/launcher.h"
 #include "controller/jobs/layout.h"
-#include "absl/strings/str_join.h"
 
 namespace muster {
 namespace {
@@ -42,12 +42,10 @@ struct Census {
 
 std::string Describe(const World& world) {
   const size_t count = world.ranks_size();
-  const std::string who =
-      world.members() == World::RANKS
-          ? Count(count, "rank")
-          : world.members() == World::ESCAPED_WORKERS
-                ? Count(count, "worker")
-                : absl::StrCat(count, count == 1 ? " process" : " processes");
+  const std::string who = world.members() == World::RANKS ? Count(count, "rank")
+                          : world.members() == World::ESCAPED_WORKERS
+                              ? Count(count, "worker")
+                              : absl::StrCat(count, count == 1 ? " process" : " processes");
   if (world.trains_alone()) return who + " began to train with no process group";
   const std::set<uint32_t> ranks(world.ranks().begin(), world.ranks().end());
   return absl::StrCat(who, " joined a world of ", world.size(), " as ",
@@ -84,11 +82,12 @@ Verdict JudgeSplit(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, co
   const size_t more = joins.size() - std::min(joins.size(), kShownJoins);
   joins.resize(joins.size() - more);
   if (more > 0) joins.push_back("and " + Count(more, "more group"));
-  Verdict verdict = PlainVerdict(
-      v1::Cause::SPLIT_WORLD,
-      absl::StrCat("the job asked for one world ",
-                   wanted_size > 0 ? absl::StrCat("of ", wanted_size, " ") : "", "on ",
-                   Count(attempt.assignments_size(), "host"), ", but ", absl::StrJoin(joins, "; ")));
+  Verdict verdict =
+      PlainVerdict(v1::Cause::SPLIT_WORLD,
+                   absl::StrCat("the job asked for one world ",
+                                wanted_size > 0 ? absl::StrCat("of ", wanted_size, " ") : "", "on ",
+                                Count(attempt.assignments_size(), "host"), ", but ",
+                                absl::StrJoin(joins, "; ")));
   if (odd.members() == World::ESCAPED_WORKERS) {
     verdict.cause.set_last_output(Printable(why_escaped));
   }
@@ -116,10 +115,10 @@ void CheckRanks(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, const
   const bool right_size =
       world.size() == size || (world.size() > size && attempt.launched().tasks());
   // The usual case must not cost a look at every other host.
-  const bool as_numbered =
-      std::ranges::adjacent_find(world.ranks()) == world.ranks().end() &&
-      std::ranges::all_of(world.ranks(),
-                          [&](uint32_t rank) { return rank - host.first_rank() < host.rank_count(); });
+  const bool as_numbered = std::ranges::adjacent_find(world.ranks()) == world.ranks().end() &&
+                           std::ranges::all_of(world.ranks(), [&](uint32_t rank) {
+                             return rank - host.first_rank() < host.rank_count();
+                           });
   if (right_size && (as_numbered || !Census(attempt, world).rank_repeats)) {
     check.formed = true;
   } else {
@@ -142,7 +141,8 @@ void CheckOthers(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, cons
 
 }  // namespace
 
-WorldCheck CheckWorlds(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, int machine_rank) {
+WorldCheck CheckWorlds(const v1::JobSpec& spec, const v1::AttemptRecord& attempt,
+                       int machine_rank) {
   const v1::AssignmentRecord& assignment = attempt.assignments(machine_rank);
   WorldCheck check;
   for (const World& world : assignment.report().worlds()) {

@@ -60,7 +60,7 @@ std::string LogStore::FolderOf(uint64_t job_id, const std::string& attempt_id) c
   return absl::StrCat(root_, "/", job_id, "-", attempt_id);
 }
 
-absl::Status LogStore::Append(HostLogs& logs, const v1::LogBatch& batch,
+absl::Status LogStore::Append(const HostLogs& logs, const v1::LogBatch& batch,
                               std::vector<int32_t>& grown) {
   struct Addition {
     std::string path;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,7 +13,6 @@
 #include "absl/status/statusor.h"
 
 #include "proto/agent.pb.h"
-#include <set>
 
 namespace muster {
 
@@ -23,8 +23,8 @@ struct HostLogs {
   v1::JobHost host;
   // The launchers of a script may put any rank below this number on this host.
   uint32_t movable_ranks = 0;
-  // Those of them that the host has sent output of.
-  std::set<int32_t> ranks_seen;
+  // Those of them that the host has sent output of, which Append notes for Sync.
+  mutable std::set<int32_t> ranks_seen;
 
   bool Includes(int32_t source) const;
   // Flushes them to disk. Any thread may do this.
@@ -46,7 +46,7 @@ class LogStore {
   std::string FolderOf(uint64_t job_id, const std::string& attempt_id) const;
 
   // Stores the records that are new, whole and the host's own. Adds their sources to `grown`.
-  absl::Status Append(HostLogs& logs, const v1::LogBatch& batch, std::vector<int32_t>& grown);
+  absl::Status Append(const HostLogs& logs, const v1::LogBatch& batch, std::vector<int32_t>& grown);
 
   // Whether there is room to write again.
   absl::Status Probe() const;

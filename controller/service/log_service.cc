@@ -7,9 +7,9 @@
 #include "common/base/status.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
+#include "common/job/launcher.h"
 #include "common/os/fd.h"
 #include "controller/jobs/layout.h"
-#include "common/job/launcher.h"
 
 namespace muster {
 namespace {
@@ -24,7 +24,7 @@ v1::JobRef RefTo(uint64_t job_id) {
 }
 
 std::optional<v1::JobHost> FindAssignment(const v1::JobRecord& job, const std::string& attempt_id,
-                                     const std::string& host) {
+                                          const std::string& host) {
   for (const v1::AttemptRecord& attempt : job.attempts()) {
     if (attempt.id() != attempt_id) continue;
     for (const v1::AssignmentRecord& assignment : attempt.assignments()) {
@@ -46,7 +46,9 @@ uint32_t MovableRanks(const v1::JobSpec& spec) {
   return LauncherOf(spec).runs_script ? HostCount(spec) * kMaxRanksPerHost : 0;
 }
 
-absl::Status LayoutChanged() { return absl::AbortedError("a launcher has changed the job's ranks"); }
+absl::Status LayoutChanged() {
+  return absl::AbortedError("a launcher has changed the job's ranks");
+}
 
 absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& request) {
   if (request.attempt() == 0 || std::cmp_greater(request.attempt(), job.attempts_size())) {
@@ -64,8 +66,8 @@ absl::Status CheckRequest(const v1::JobRecord& job, const v1::ReadLogsRequest& r
   const uint32_t ranks = std::max(WorldSize(attempt), MovableRanks(job.spec()));
   absl::flat_hash_set<int32_t> seen;
   for (const int32_t source : request.sources()) {
-    if (source < -attempt.assignments_size() ||
-        std::cmp_greater_equal(source, ranks) || !seen.insert(source).second) {
+    if (source < -attempt.assignments_size() || std::cmp_greater_equal(source, ranks) ||
+        !seen.insert(source).second) {
       return Invalid("source ", source, " is not one of the attempt's, or is named twice");
     }
   }
@@ -127,7 +129,7 @@ void LogService::OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::Lo
     ack.set_number(number);
     status.ok() ? stream.Write(ack) : stream.Finish(status);
   };
-  std::optional<HostLogs>& logs = destination->second;
+  const std::optional<HostLogs>& logs = destination->second;
   const absl::Status stored = logs ? Store(*logs, batch) : absl::OkStatus();
   if (logs && stored.ok() && batch.sync()) {
     sync_loop_.Post([this, answer, logs = *logs] {
@@ -150,7 +152,9 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
     if (const auto assignment =
             job.ok() ? FindAssignment(**job, batch.attempt_id(), shipment->host) : std::nullopt) {
       const uint64_t id = (*job)->id();
-      logs = {.job_id = id, .folder = store_.FolderOf(id, batch.attempt_id()), .host = *assignment,
+      logs = {.job_id = id,
+              .folder = store_.FolderOf(id, batch.attempt_id()),
+              .host = *assignment,
               .movable_ranks = MovableRanks((*job)->spec())};
     }
     loop_.Post([this, shipment, batch, logs, status = job.status()] {
@@ -168,7 +172,7 @@ void LogService::FindDestination(const std::shared_ptr<Shipment>& shipment,
   });
 }
 
-absl::Status LogService::Store(HostLogs& logs, const v1::LogBatch& batch) {
+absl::Status LogService::Store(const HostLogs& logs, const v1::LogBatch& batch) {
   std::vector<int32_t> grown;
   absl::Status stored = store_.Append(logs, batch, grown);
   if (!stored.ok()) SetTrouble(stored);
@@ -205,9 +209,9 @@ void LogService::Authorize(const Caller& caller, const ReadCall& call,
     const v1::AttemptRecord& attempt = job.attempts(static_cast<int>(request.attempt()) - 1);
     const bool ended = HasEnded(job.state()) || attempt.has_end_time();
     Reading reading{.call = call,
-                          .folder = store_.FolderOf(job.id(), attempt.id()),
-                          .sizes = ended ? SizesOf(attempt) : SourceSizes(),
-                          .following = request.follow() && !ended};
+                    .folder = store_.FolderOf(job.id(), attempt.id()),
+                    .sizes = ended ? SizesOf(attempt) : SourceSizes(),
+                    .following = request.follow() && !ended};
     if (request.has_layout_number()) reading.layout_number = request.layout_number();
     loop_.Post([=, this] { StartReading(reading, request); });
   };
@@ -260,7 +264,8 @@ void LogService::OnLayout(uint64_t job_id, const std::string& folder, uint32_t l
   const auto readings = readings_.find(job_id);
   if (readings == readings_.end()) return;
   for (const std::shared_ptr<Reading>& reading : readings->second) {
-    if (reading->folder != folder || reading->layout_number.value_or(layout_number) == layout_number) {
+    if (reading->folder != folder ||
+        reading->layout_number.value_or(layout_number) == layout_number) {
       continue;
     }
     if (std::exchange(reading->following, false)) reading->call.Finish(LayoutChanged());

@@ -49,7 +49,7 @@ class LogService {
 
   void OnBatch(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
   void FindDestination(const std::shared_ptr<Shipment>& shipment, const v1::LogBatch& batch);
-  absl::Status Store(HostLogs& logs, const v1::LogBatch& batch);
+  absl::Status Store(const HostLogs& logs, const v1::LogBatch& batch);
   void SetTrouble(const absl::Status& trouble);
 
   void Authorize(const Caller& caller, const ReadCall& call, const v1::ReadLogsRequest& request);

@@ -1,6 +1,7 @@
 // A library that a job's script has in LD_PRELOAD. It puts the hook back on the PYTHONPATH of any
-// Python that has lost it, since scripts often say `PYTHONPATH=. torchrun` or `export PYTHONPATH=src`.
-// Nothing else reaches a Python that is started by its path, from any shell, after such a line.
+// Python that has lost it, since scripts often say `PYTHONPATH=. torchrun` or `export
+// PYTHONPATH=src`. Nothing else reaches a Python that is started by its path, from any shell, after
+// such a line.
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,6 +1,7 @@
 #include "agent/keeper/hook/hook_folder.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -18,7 +19,6 @@
 #include "common/base/status.h"
 #include "common/os/files.h"
 #include "hook/files.h"
-#include <sys/file.h>
 
 namespace muster {
 namespace {

@@ -82,7 +82,8 @@ void JobSocket::Accept() {
   }
   ucred peer{};
   socklen_t size = sizeof peer;
-  if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == user_) {
+  if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+      peer.uid == user_) {
     Adopt(std::move(connection), peer.pid);
   }
 }

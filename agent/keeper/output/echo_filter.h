@@ -1,5 +1,6 @@
 // Keeps a rank's lines from being logged twice. With `torchrun ... | tee log`, the keeper logs each
-// rank's output and also sends it down the launcher's pipe, and tee then writes it to the host's log.
+// rank's output and also sends it down the launcher's pipe, and tee then writes it to the host's
+// log.
 #pragma once
 
 #include <map>

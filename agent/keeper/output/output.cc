@@ -20,7 +20,10 @@ constexpr absl::Duration kPatience = absl::Milliseconds(500);
 }  // namespace
 
 Output::Reader::Reader(Output& output, Fd read_end, v1::LogChunk::Stream kind, int32_t first_source)
-    : pipe(std::move(read_end)), stream(kind), source(first_source), readable(output.loop_, [this, &output] {
+    : pipe(std::move(read_end)),
+      stream(kind),
+      source(first_source),
+      readable(output.loop_, [this, &output] {
         output.ReadOnce(*this);
         output.PauseIfFull();
       }) {

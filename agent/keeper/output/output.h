@@ -2,20 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
 
+#include "agent/keeper/output/echo_filter.h"
 #include "agent/keeper/output/spool_writer.h"
 #include "agent/keeper/output/tail.h"
 #include "common/base/times.h"
 #include "common/os/event_loop.h"
 #include "common/os/fd.h"
 #include "proto/report.pb.h"
-#include <functional>
-#include "agent/keeper/output/echo_filter.h"
 
 namespace muster {
 

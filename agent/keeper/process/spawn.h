@@ -1,6 +1,7 @@
 // Starting a process as the job's user.
 #pragma once
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -14,7 +15,6 @@
 
 #include "common/os/environment.h"
 #include "proto/keeper.pb.h"
-#include <sched.h>
 
 namespace muster {
 

@@ -65,14 +65,15 @@ LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd list
                  supervisor_.OnWake(clock_.Now());
                }),
       wake_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
-      job_socket_(loop, plan_.account().uid(),
-                  {.on_request = std::bind_front(&LocalRuntime::OnJobRequest, this),
-                   .on_bad_request =
-                       [this](const absl::Status& why) {
-                         Warn(absl::StrCat("a message on the job's socket was ignored: ", why.message()));
-                       },
-                   .on_closed = [this](Client client) { script_.OnClosed(client); },
-                   .on_drained = [this](Client client) { script_.OnDrained(client); }}),
+      job_socket_(
+          loop, plan_.account().uid(),
+          {.on_request = std::bind_front(&LocalRuntime::OnJobRequest, this),
+           .on_bad_request =
+               [this](const absl::Status& why) {
+                 Warn(absl::StrCat("a message on the job's socket was ignored: ", why.message()));
+               },
+           .on_closed = [this](Client client) { script_.OnClosed(client); },
+           .on_drained = [this](Client client) { script_.OnDrained(client); }}),
       script_(ScriptParts()) {
   for (const std::string& note : plan_.notes()) LocalRuntime::Note(note);
   preparation_.Start();
@@ -120,7 +121,8 @@ Runtime::Started LocalRuntime::StartRanks(const v1::RankLaunch& launch) {
   return StartRanksWith(launch, shared, [](int) { return nullptr; });
 }
 
-Runtime::Started LocalRuntime::StartRanksWith(const v1::RankLaunch& launch, const Inheritance& shared,
+Runtime::Started LocalRuntime::StartRanksWith(const v1::RankLaunch& launch,
+                                              const Inheritance& shared,
                                               const ScriptHost::CopyOf& copy_of) {
   oom_watch_.Start(cgroup_);
   usage_meter_.Start();

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "agent/keeper/channel/agent_channel.h"
@@ -13,10 +15,8 @@
 #include "agent/keeper/preparation/preparation.h"
 #include "agent/keeper/runtime/errands.h"
 #include "agent/keeper/runtime/signaller.h"
-#include "agent/keeper/supervisor/supervisor.h"
 #include "agent/keeper/script/script_host.h"
-#include <set>
-#include <optional>
+#include "agent/keeper/supervisor/supervisor.h"
 
 namespace muster {
 

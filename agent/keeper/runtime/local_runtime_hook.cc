@@ -16,20 +16,21 @@ void LocalRuntime::MakeHookFolder() {
     hook_ = nullptr;
     return;
   }
-  errands_.Run([this] { return HookFolder::Make(plan_); },
-               [this](const absl::StatusOr<std::shared_ptr<const HookFolder>>& made) {
-                 hook_ = made.value_or(nullptr);
-                 if (made.ok()) {
-                   job_socket_.Listen((*made)->listener());
-                   return;
-                 }
-                 const std::string why(Annotate(made.status(), "cannot install the hook").message());
-                 if (plan_.has_script()) {
-                   supervisor_.OnPrepared(MakeFault(v1::Fault::HOST, why), clock_.Now());
-                 } else {
-                   Note("warning: " + why + "; the worlds that ranks join are not checked");
-                 }
-               });
+  errands_.Run(
+      [this] { return HookFolder::Make(plan_); },
+      [this](const absl::StatusOr<std::shared_ptr<const HookFolder>>& made) {
+        hook_ = made.value_or(nullptr);
+        if (made.ok()) {
+          job_socket_.Listen((*made)->listener());
+          return;
+        }
+        const std::string why(Annotate(made.status(), "cannot install the hook").message());
+        if (plan_.has_script()) {
+          supervisor_.OnPrepared(MakeFault(v1::Fault::HOST, why), clock_.Now());
+        } else {
+          Note("warning: " + why + "; the worlds that ranks join are not checked");
+        }
+      });
 }
 
 void LocalRuntime::PassOnPrepared() {

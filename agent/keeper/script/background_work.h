@@ -1,23 +1,25 @@
 // Tells the processes that a script leaves behind from those that it leaves to do its work.
 //
 // After `nohup torchrun ... &` as a last line, the job must last, though the launcher has not yet
-// been heard from. After `tensorboard &` and a launcher that has finished, it must not. So a process
-// counts as work, unless it was already there when a launch ended and had no part in that launch.
+// been heard from. After `tensorboard &` and a launcher that has finished, it must not. So a
+// process counts as work, unless it was already there when a launch ended and had no part in that
+// launch.
 #pragma once
 
 #include <sys/types.h>
 
 #include <optional>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include <set>
 
 namespace muster {
 
 class BackgroundWork {
  public:
-  // The process takes part in a launch. It and its ancestors count as work for as long as they live.
+  // The process takes part in a launch. It and its ancestors count as work for as long as they
+  // live.
   void AddLauncher(pid_t pid);
   void OnLaunchEnded();
   // Call this each second while the script runs. A process that has left the script, as those of

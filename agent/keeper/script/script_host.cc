@@ -10,8 +10,8 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
-#include "common/os/signals.h"
 #include "common/job/phase.h"
+#include "common/os/signals.h"
 
 namespace muster {
 namespace {
@@ -136,11 +136,12 @@ void ScriptHost::OnWish(Client client, const v1::LaunchWish& wish) {
 
 void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
   const bool is_pending = pending_ && pending_->client.id == client.id;
-  const v1::LaunchOrder order = is_pending ? pending_->order.value_or(v1::LaunchOrder()) : v1::LaunchOrder();
+  const v1::LaunchOrder order =
+      is_pending ? pending_->order.value_or(v1::LaunchOrder()) : v1::LaunchOrder();
   if (!running() || !order.has_binding() ||
       std::cmp_not_equal(start.ranks_size(), order.binding().rank_count())) {
-    parts_.socket.Refuse(client, Refused(running() ? "those ranks were not bound"
-                                                   : "the job is being stopped"));
+    parts_.socket.Refuse(
+        client, Refused(running() ? "those ranks were not bound" : "the job is being stopped"));
     return;
   }
   Inheritance shared = InheritanceOf(start, order, parts_.plan.script(), inheritance_);

@@ -26,14 +26,16 @@ constexpr int kMostWarnings = 8;
 
 }  // namespace
 
-Supervisor::Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now, ScriptRuntime* script)
+Supervisor::Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now,
+                       ScriptRuntime* script)
     : runtime_(runtime),
       plan_(plan),
       last_change_(now),
-      teardown_(runtime, [this](const std::vector<pid_t>& stuck) {
-        report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
-        runtime_.AnnounceReport();
-      }),
+      teardown_(runtime,
+                [this](const std::vector<pid_t>& stuck) {
+                  report_.mutable_survivors()->Assign(stuck.begin(), stuck.end());
+                  runtime_.AnnounceReport();
+                }),
       script_(script) {}
 
 void Supervisor::OnOrder(const v1::Order& order, absl::Time now) {
@@ -41,7 +43,8 @@ void Supervisor::OnOrder(const v1::Order& order, absl::Time now) {
     plan_.has_script() ? StartScript(now) : StartRanks(plan_.launch(), now);
   }
   if (order.has_launch()) CarryOutLaunch(order.launch());
-  if (order.has_wind_up() && plan_.script().waits_for_head() && report_.phase() == Report::RUNNING) {
+  if (order.has_wind_up() && plan_.script().waits_for_head() &&
+      report_.phase() == Report::RUNNING) {
     report_.mutable_script()->mutable_exit();
   }
   // During a teardown, py-spy would only be stopped along with the ranks.
@@ -159,7 +162,8 @@ void Supervisor::AddJoining(v1::JoinedWorld::Members members, const v1::Joining&
   }
   auto& ranks = *world->mutable_ranks();
   // Other processes may come and go, so only among ranks does a repeated number mean anything.
-  const bool known = members != v1::JoinedWorld::RANKS && std::ranges::count(ranks, joining.rank()) > 0;
+  const bool known =
+      members != v1::JoinedWorld::RANKS && std::ranges::count(ranks, joining.rank()) > 0;
   if (known || ranks.size() == kMostMembers) return;
   ranks.Add(joining.rank());
   std::ranges::sort(ranks);

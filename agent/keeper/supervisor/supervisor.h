@@ -6,8 +6,8 @@
 // STOPPING follows, from any phase, a stop order, a fault, the end of the last rank, or three
 // seconds without an order after a rank has failed. FINISHED follows the last descendant's death.
 //
-// A plan with a script starts that in place of ranks. Each launcher inside it then starts ranks, and
-// STOPPING waits for the script, the ranks and what the script has left in the background.
+// A plan with a script starts that in place of ranks. Each launcher inside it then starts ranks,
+// and STOPPING waits for the script, the ranks and what the script has left in the background.
 // supervisor_script.cc has that part.
 #pragma once
 
@@ -17,8 +17,8 @@
 #include <string>
 
 #include "agent/keeper/supervisor/runtime.h"
-#include "agent/keeper/supervisor/teardown.h"
 #include "agent/keeper/supervisor/script_runtime.h"
+#include "agent/keeper/supervisor/teardown.h"
 #include "proto/job_socket.pb.h"
 
 namespace muster {
@@ -27,7 +27,8 @@ namespace muster {
 class Supervisor {
  public:
   // `script` is needed only if the plan has one.
-  Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now, ScriptRuntime* script = nullptr);
+  Supervisor(Runtime& runtime, const v1::Plan& plan, absl::Time now,
+             ScriptRuntime* script = nullptr);
 
   void OnOrder(const v1::Order& order, absl::Time now);
   // The preparation has ended, with no fault if the host is ready.

@@ -13,7 +13,8 @@ namespace muster {
 
 using Report = v1::AttemptReport;
 
-absl::StatusOr<bool> Supervisor::OnWish(const v1::LaunchWish& wish, bool from_rank, absl::Time now) {
+absl::StatusOr<bool> Supervisor::OnWish(const v1::LaunchWish& wish, bool from_rank,
+                                        absl::Time now) {
   Reap(now);
   if (report_.phase() != Report::RUNNING || AnyFailed()) return Refused("the job is being stopped");
   const bool makes_way = ranks_are_tasks_ && !launch_pending_ && !wish.tasks();
@@ -105,8 +106,8 @@ void Supervisor::OnScriptEnded(v1::RankExit exit, absl::Time now) {
 
 bool Supervisor::WatchScript(absl::Time now) {
   if (report_.phase() != Report::RUNNING) return false;
-  const bool busy = script_pid_ != 0 || launch_pending_ || !live_ranks_.empty() ||
-                    script_->HasBackgroundWork();
+  const bool busy =
+      script_pid_ != 0 || launch_pending_ || !live_ranks_.empty() || script_->HasBackgroundWork();
   v1::ScriptReport& script = *report_.mutable_script();
   if (script.has_exit()) {
     if (!busy) stop_time_ = std::min(stop_time_, now + kWaitForStragglers);

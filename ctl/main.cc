@@ -67,7 +67,7 @@ std::string Usage() {
   return usage +
          "\n'ctl COMMAND --help' lists a command's options. The cluster is the one in\n"
          "$MUSTER_CONFIG, else in ~/.config/muster/config.yaml. To try a job without one:\n"
-         "  ctl run --local job.yaml\n";
+         "  ctl run --local train.sh\n";
 }
 
 // gRPC's threads inherit this mask, so an interrupt can only go to a thread that ctl chose.

@@ -49,6 +49,7 @@ HttpReply ToHttp(const absl::Status& error) {
   if (absl::IsUnauthenticated(error)) status = 401;
   if (absl::IsPermissionDenied(error)) status = 403;
   if (absl::IsNotFound(error)) status = 404;
+  if (absl::IsAborted(error)) status = 409;
   if (absl::IsUnavailable(error)) status = 503;
   return {.status = status, .body = absl::StrCat(error.message(), "\n")};
 }

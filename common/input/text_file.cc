@@ -63,13 +63,17 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes, absl::string_vie
   return text;
 }
 
-absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
-  const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxTextFileBytes);
+absl::StatusOr<std::string> ReadSavedText(const std::string& path) {
+  absl::StatusOr<std::string> bytes = ReadFile(path, kMaxTextFileBytes);
   if (absl::IsResourceExhausted(bytes.status())) {
     return Invalid(path, ": the file is larger than the limit of 1 MiB");
   }
-  RETURN_IF_ERROR(bytes.status());
-  return DecodeText(*bytes, path);
+  return bytes;
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadSavedText(path));
+  return DecodeText(bytes, path);
 }
 
 }  // namespace muster

@@ -15,6 +15,9 @@ inline constexpr size_t kMaxTextFileBytes = size_t{1} << 20;
 // UTF-8 with "\n". Errors start with `origin` and the line.
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes, absl::string_view origin);
 
+// Returns the bytes of a text file, which are not decoded.
+absl::StatusOr<std::string> ReadSavedText(const std::string& path);
+
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 
 }  // namespace muster

@@ -216,13 +216,17 @@ absl::StatusOr<YamlRef> ParseYaml(const std::string& text, absl::string_view ori
   return builder.root();
 }
 
-absl::StatusOr<YamlRef> ReadYamlMap(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
-  ASSIGN_OR_RETURN(YamlRef root, ParseYaml(text, path));
+absl::StatusOr<YamlRef> ParseYamlMap(const std::string& text, absl::string_view origin) {
+  ASSIGN_OR_RETURN(YamlRef root, ParseYaml(text, origin));
   if (root->kind == YamlNode::Kind::kText || root->kind == YamlNode::Kind::kList) {
     return root->Error("expected lines of 'key: value', with a space after each colon");
   }
   return root;
+}
+
+absl::StatusOr<YamlRef> ReadYamlMap(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+  return ParseYamlMap(text, path);
 }
 
 std::string YamlQuote(const std::string& text) {

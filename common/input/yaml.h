@@ -46,7 +46,8 @@ struct YamlNode {
 // Parses one document of clean UTF-8, within the limits above.
 absl::StatusOr<YamlRef> ParseYaml(const std::string& text, absl::string_view origin);
 
-// Reads a file whose top level is a map. An empty file is an empty map.
+// These read a document whose top level is a map. An empty one is an empty map.
+absl::StatusOr<YamlRef> ParseYamlMap(const std::string& text, absl::string_view origin);
 absl::StatusOr<YamlRef> ReadYamlMap(const std::string& path);
 
 // A scalar that reads back as exactly `text`.

@@ -24,8 +24,10 @@ namespace {
 
 // Completes `task` with what all probes share.
 v1::JobSpec MakeProbe(v1::JobSpec job, Task task) {
-  const std::string program =
+  std::string program =
       job.command().has_argv() ? job.command().argv().words(0) : job.launch().program();
+  // Under `head` the program may be a stand-in, which only that launcher puts on the PATH.
+  if (&LauncherOf(job) == &kHeadLauncher && !IsPython(program)) program.clear();
   // The probe replaces the job's command, but each host must still have that command's program.
   job.mutable_launch()->set_program(program);
   task.name = "check";
@@ -86,11 +88,12 @@ v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus) {
   return MakeProbe(assignment.spec(), task);
 }
 
-v1::JobSpec AllReduceProbe(v1::JobSpec spec) {
-  spec.set_launcher(LauncherOf(spec).framework);
+v1::JobSpec AllReduceProbe(const v1::JobSpec& spec) {
   const std::string script =
       absl::StrCat(Assign("__code", kAllReducePy), kChoosePythonSh, kProbeAllReduceSh);
-  return MakeProbe(spec, {.script = script, .scope = Task::Scope::kWholeJob});
+  v1::JobSpec probe = MakeProbe(spec, {.script = script, .scope = Task::Scope::kWholeJob});
+  probe.set_launcher(LauncherOf(spec).framework);
+  return probe;
 }
 
 absl::StatusOr<std::vector<ProbeResult>> RunProbes(Client& client,

@@ -25,7 +25,7 @@ v1::JobSpec HostProbe(const std::string& host, const std::vector<std::string>& p
 v1::JobSpec JobProbe(const v1::Assignment& assignment, bool take_gpus);
 
 // The whole job, with an all-reduce through its framework in place of its command.
-v1::JobSpec AllReduceProbe(v1::JobSpec spec);
+v1::JobSpec AllReduceProbe(const v1::JobSpec& spec);
 
 // Runs them side by side. One that cannot start at once is cancelled.
 absl::StatusOr<std::vector<ProbeResult>> RunProbes(Client& client,

@@ -13,7 +13,6 @@
 #include "ctl/client/client.h"
 #include "ctl/commands/commands.h"
 #include "ctl/commands/submission.h"
-#include "ctl/upload/upload.h"
 
 namespace muster {
 namespace {
@@ -89,13 +88,13 @@ ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
     return *exit_code;
   }
   v1::JobSpec spec;
-  if (submission.has_file()) {
+  if (submission.has_job()) {
     ASSIGN_OR_RETURN(spec, submission.Load());
   }
   ASSIGN_OR_RETURN(Client client, Client::Open());
   v1::PreviewReply job;
-  if (submission.has_file()) {
-    RETURN_IF_ERROR(SendUpload(client, spec));
+  if (submission.has_job()) {
+    RETURN_IF_ERROR(submission.Upload(client, spec));
     ASSIGN_OR_RETURN(job, client.Call(rpc::kPreview, spec));
   }
   ASSIGN_OR_RETURN(const v1::HostList all, client.Call(rpc::kListHosts, v1::ListHostsRequest()));
@@ -108,15 +107,15 @@ ExitStatus CheckCommand(Flags& flags, const Arguments& arguments) {
     }
     hosts.push_back({.status = *host});
   }
-  if (!submission.has_file()) {
+  if (!submission.has_job()) {
     for (const v1::HostStatus& host : all.hosts()) hosts.push_back({.status = host});
   }
   if (hosts.empty()) return Refused("no host has joined the cluster; start muster-agent on one");
 
   RETURN_IF_ERROR(ProbeHosts(client, job, hosts));
-  Findings findings = Judge(hosts, submission.has_file());
+  Findings findings = Judge(hosts, submission.has_job());
   PrintTable(findings.table);
-  if (submission.has_file()) {
+  if (submission.has_job()) {
     ASSIGN_OR_RETURN(const std::string outcome, TryAllReduce(client, spec, hosts[0], findings));
     Print(absl::StrCat("\nall-reduce: ", outcome, "\n"));
   }

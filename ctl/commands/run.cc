@@ -13,7 +13,6 @@
 #include "ctl/commands/submission.h"
 #include "ctl/logs/show_logs.h"
 #include "ctl/up/rehearsal.h"
-#include "ctl/upload/upload.h"
 #include "ctl/view/job_report.h"
 
 namespace muster {
@@ -64,17 +63,16 @@ void CancelOnInterrupt(const ClientConfig& config, const std::shared_ptr<Submitt
   }).detach();
 }
 
-absl::StatusOr<uint64_t> Submit(Client& client, v1::JobSpec& spec) {
+absl::StatusOr<uint64_t> Submit(Client& client, const Submission& submission, v1::JobSpec& spec) {
   const auto job = std::make_shared<Submitted>();
   CancelOnInterrupt(client.config(), job);
-  RETURN_IF_ERROR(SendUpload(client, spec));
+  RETURN_IF_ERROR(submission.Upload(client, spec));
   const absl::MutexLock lock(&job->mutex);
   ASSIGN_OR_RETURN(job->id, SubmitJob(client, spec));
   return job->id;
 }
 
-ExitStatus RunJob(Client& client, v1::JobSpec& spec, const LogQuery& query, bool logs_are_kept) {
-  ASSIGN_OR_RETURN(const uint64_t id, Submit(client, spec));
+ExitStatus FollowJob(Client& client, uint64_t id, const LogQuery& query, bool logs_are_kept) {
   Say("job ", id, " submitted");
   const StartProgress progress(client.config(), JobWithId(id));
 
@@ -119,8 +117,11 @@ ExitStatus RunCommand(Flags& flags, const Arguments& arguments) {
     ASSIGN_OR_RETURN(rehearsal, Rehearsal::Start(spec));
   }
   ASSIGN_OR_RETURN(Client client, rehearsal ? Client(rehearsal->config()) : Client::Open());
-  ExitStatus exit_status =
-      dry_run ? DryRun(client, spec) : RunJob(client, spec, query, /*logs_are_kept=*/!local);
+  const auto run = [&]() -> ExitStatus {
+    ASSIGN_OR_RETURN(const uint64_t id, Submit(client, submission, spec));
+    return FollowJob(client, id, query, /*logs_are_kept=*/!local);
+  };
+  ExitStatus exit_status = dry_run ? DryRun(client, spec) : run();
   if (rehearsal) rehearsal->End();
   return exit_status;
 }

@@ -1,4 +1,5 @@
-// What `submit`, `run` and `check` share: a job file, and the flags that change it.
+// What `submit`, `run` and `check` share: a job file, script or command, and the flags that change
+// it.
 #pragma once
 
 #include <cstdint>
@@ -18,14 +19,18 @@ class Submission {
   std::optional<int> Parse(Flags& flags, std::vector<std::string> arguments,
                            bool file_is_optional = false);
 
-  bool has_file() const { return !path_.empty(); }
+  bool has_job() const { return !path_.empty() || !overrides_.arguments.empty(); }
 
   // Prints any warnings.
-  absl::StatusOr<v1::JobSpec> Load() const;
+  absl::StatusOr<v1::JobSpec> Load();
+
+  // Sends the upload of the job that was loaded, if it has one.
+  absl::Status Upload(Client& client, v1::JobSpec& spec) const;
 
  private:
   std::string path_;
   JobOverrides overrides_;
+  std::string script_to_upload_;
 };
 
 // Prints what each host would run, and returns the exit status.

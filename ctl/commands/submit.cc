@@ -1,7 +1,6 @@
 #include "ctl/client/jobs.h"
 #include "ctl/commands/commands.h"
 #include "ctl/commands/submission.h"
-#include "ctl/upload/upload.h"
 #include "ctl/view/terminal.h"
 
 namespace muster {
@@ -17,7 +16,7 @@ ExitStatus SubmitCommand(Flags& flags, const Arguments& arguments) {
   ASSIGN_OR_RETURN(v1::JobSpec spec, submission.Load());
   ASSIGN_OR_RETURN(Client client, Client::Open());
   if (dry_run) return DryRun(client, spec);
-  RETURN_IF_ERROR(SendUpload(client, spec));
+  RETURN_IF_ERROR(submission.Upload(client, spec));
   ASSIGN_OR_RETURN(const uint64_t id, SubmitJob(client, spec));
   if (!json) {
     Print(absl::StrCat(id, "\n"));

@@ -1,7 +1,6 @@
 #include "ctl/job_file/job_file.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -13,48 +12,14 @@
 #include "common/input/text_file.h"
 #include "common/job/job_spec.h"
 #include "common/os/files.h"
+#include "ctl/launchers/inheritance.h"
 #include "ctl/launchers/launch_line.h"
 #include "ctl/launchers/resolve.h"
+#include "ctl/scripts/script_file.h"
+#include "ctl/scripts/script_job.h"
 
 namespace muster {
 namespace {
-
-// A job inherits these from the submitter's shell: they activate an environment or tune libraries.
-constexpr std::array kInherited = {
-    "PATH",
-    "LD_LIBRARY_PATH",
-    "PYTHONPATH",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-    "HF_HOME",
-    "HF_ENDPOINT",
-    "NCCL_*",
-    "RCCL_*",
-    "HCCL_*",
-    "GLOO_*",
-    "TORCH_*",
-    "PYTORCH_*",
-    "FI_*",
-    "UCX_*",
-    "CUDA_*",
-    "ASCEND_*",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "DS_ENV_FILE",
-};
-
-// These give the devices, the address or the identity of the submitter's own machine, and would be
-// wrong on any other.
-constexpr std::array kNeverInherited = {
-    "CUDA_VISIBLE_DEVICES",
-    "ASCEND_RT_VISIBLE_DEVICES",
-    "ASCEND_VISIBLE_DEVICES",
-    "ASCEND_DEVICE_ID",
-    "HCCL_IF_IP",
-    "HCCL_LOGIC_SUPERPOD_ID",
-    "NCCL_HOSTID",
-};
 
 struct Setting {
   const JobKey* key;
@@ -62,10 +27,9 @@ struct Setting {
   YamlRef value;
 };
 
-absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
-  ASSIGN_OR_RETURN(const YamlRef root, ReadYamlMap(path));
+absl::StatusOr<std::vector<Setting>> ReadSettings(const YamlNode& root) {
   std::vector<Setting> settings;
-  for (const auto& [name, value] : root->entries) {
+  for (const auto& [name, value] : root.entries) {
     const absl::StatusOr<const JobKey*> key = FindJobKey(name->text);
     RETURN_IF_ERROR(Annotate(key.status(), name->place));
     if (value->is_null) continue;
@@ -80,12 +44,16 @@ absl::StatusOr<std::vector<Setting>> ReadSettings(const std::string& path) {
 
 absl::Status ExplainUnreadable(const absl::Status& error, const std::string& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return Invalid(path, " is a folder; name the job file in it");
+    return Invalid(path, " is a folder; name the job file or the script in it");
   }
-  const std::string ending = std::filesystem::path(path).extension();
-  if (ending != ".py" && ending != ".sh") return Invalid(error.message());
-  return Invalid(path, " is not a job file; write one with a line like ",
-                 Quoted(absl::StrCat("command: ", ending == ".py" ? "python " : "bash ", path)));
+  return Invalid(error.message());
+}
+
+absl::Status ExplainNotJobFile(const absl::Status& error, const std::string& path) {
+  if (!path.ends_with(".py")) return Invalid(error.message());
+  return Invalid(path, " is not a job file or a shell script; put '-- python ", path,
+                 "' in its place, or write a job file with a line like ",
+                 Quoted("command: python " + path));
 }
 
 absl::Status ApplySet(const std::string& set, std::vector<Setting>& settings) {
@@ -133,45 +101,29 @@ std::string PlaceOf(const absl::Status& error, const std::vector<Setting>& setti
   return at_fault == settings.end() ? path : at_fault->place;
 }
 
-absl::Status Complete(JobDraft& draft) {
-  RETURN_IF_ERROR(Annotate(ResolveLaunch(draft), "command"));
-  FillDefaults(draft.spec);
-  return CheckJobSpec(draft.spec);
+// Returns whether the file is a job file, whatever it is called and whatever its first line says.
+bool IsJobFile(const absl::StatusOr<YamlRef>& root, const JobOverrides& overrides) {
+  if (!root.ok()) return false;
+  const auto is_command = [](const YamlNode::Entry& entry) { return entry.key->text == "command"; };
+  const auto sets_command = [](const std::string& set) { return set.starts_with("command="); };
+  return std::ranges::any_of((*root)->entries, is_command) ||
+         std::ranges::any_of(overrides.sets, sets_command);
 }
 
-void Inherit(JobDraft& draft) {
-  for (const auto& [name, value] : draft.submitter_env) {
-    const auto matches = [&name = name](const char* pattern) {
-      return MatchesVariable(pattern, name);
-    };
-    if (std::ranges::any_of(kNeverInherited, matches) ||
-        std::ranges::none_of(kInherited, matches)) {
-      continue;
-    }
-    AddVariable(*draft.spec.mutable_inherited_env(), name, value);
-    if (!CheckVariable(*draft.spec.inherited_env().rbegin()).ok()) {
-      draft.spec.mutable_inherited_env()->RemoveLast();
-    }
-  }
+absl::StatusOr<YamlRef> ParseJobFile(const std::string& bytes, const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes, path));
+  return ParseYamlMap(text, path);
 }
 
-}  // namespace
-
-absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides& overrides,
-                                     Environment submitter_env) {
-  absl::StatusOr<std::vector<Setting>> read = ReadSettings(path);
-  if (!read.ok()) return ExplainUnreadable(read.status(), path);
-  std::vector<Setting>& settings = *read;
+// Starts a draft whose relative paths, and whose `workdir` by default, are in `folder`.
+absl::StatusOr<JobDraft> ApplySettings(const std::string& folder, const std::string& name,
+                                       std::vector<Setting>& settings,
+                                       const JobOverrides& overrides, Environment submitter_env) {
   for (const std::string& set : overrides.sets) RETURN_IF_ERROR(ApplySet(set, settings));
-
-  // A pipe, such as /dev/stdin, has no folder of its own.
-  const bool piped = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-  JobDraft draft{.folder = piped ? AbsolutePath(".") : ParentFolder(path),
-                 .submitter_env = std::move(submitter_env)};
+  JobDraft draft{.folder = folder, .submitter_env = std::move(submitter_env)};
   draft.spec.set_workdir(draft.folder);
-  const std::string stem = std::filesystem::path(path).stem();
-  if (!piped && CheckJobName(stem).ok()) draft.spec.set_name(stem);
-  Inherit(draft);
+  if (CheckJobName(name).ok()) draft.spec.set_name(name);
+  InheritVariables(draft);
   for (const std::string& variable : overrides.variables) {
     // So that a secret which the file expects from the shell can be given here instead.
     if (const size_t equals = variable.find('='); equals != std::string::npos) {
@@ -181,17 +133,110 @@ absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides
   for (const Setting& setting : settings) {
     RETURN_IF_ERROR(
         Annotate(setting.key->read(*setting.value, draft), setting.place, ": ", setting.key->name));
+    draft.given_keys.insert(setting.key->name);
   }
+  RETURN_IF_ERROR(ApplyVariables(overrides.variables, draft));
+  return draft;
+}
+
+absl::StatusOr<JobDraft> Complete(JobDraft draft, const std::vector<Setting>& settings,
+                                  const std::string& origin) {
+  absl::Status status = Annotate(ResolveLaunch(draft), "command");
+  FillDefaults(draft.spec);
+  if (status.ok()) status = CheckJobSpec(draft.spec);
+  RETURN_IF_ERROR(Annotate(status, PlaceOf(status, settings, origin)));
+  return draft;
+}
+
+// A pipe, such as /dev/stdin, gives the job no name.
+std::string NameFor(const std::string& path) {
+  return IsPipePath(path) ? "" : std::filesystem::path(path).stem();
+}
+
+// Names a command after the first script in it, or else after its program.
+std::string NameFor(const v1::Command& command) {
+  const std::vector<Word> words = ParseLaunchLine(CommandText(command)).words;
+  const auto script = std::ranges::find_if(words, [](const Word& word) {
+    return word.text.ends_with(".py") || HasScriptEnding(word.text);
+  });
+  if (script != words.end()) return std::filesystem::path(script->text).stem();
+  return words.empty() ? "" : words[0].BaseName();
+}
+
+// As in a shell, the words may start with NAME=VALUE. Any others are an argv.
+v1::Command CommandOfWords(const std::vector<std::string>& words) {
+  v1::Command command;
+  std::string assignments;
+  for (const std::string& word : words) {
+    if (command.has_argv() || !IsAssignment({.raw = word})) {
+      command.mutable_argv()->add_words(word);
+      continue;
+    }
+    const size_t value = word.find('=') + 1;
+    absl::StrAppend(&assignments, word.substr(0, value), ShellQuote(word.substr(value)), " ");
+  }
+  if (!assignments.empty()) command.set_shell(assignments + CommandText(command));
+  return command;
+}
+
+absl::StatusOr<JobDraft> ReadScriptJob(const std::string& path, const std::string& bytes,
+                                       const JobOverrides& overrides, Environment submitter_env) {
+  ASSIGN_OR_RETURN(const ScriptFile script, ParseScriptFile(path, bytes));
+  std::vector<Setting> settings;
+  ASSIGN_OR_RETURN(JobDraft draft, ApplySettings(AbsolutePath("."), NameFor(path), settings,
+                                                 overrides, std::move(submitter_env)));
+  if (draft.spec.has_command()) {
+    return Invalid("--set: command: the script ", path,
+                   " is the command; put its arguments after --");
+  }
+  RETURN_IF_ERROR(AdoptScript(script, overrides.arguments, draft));
+  return Complete(std::move(draft), settings, path);
+}
+
+}  // namespace
+
+absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides& overrides,
+                                     Environment submitter_env) {
+  const absl::StatusOr<std::string> bytes = ReadSavedText(path);
+  if (!bytes.ok()) return ExplainUnreadable(bytes.status(), path);
+  const absl::StatusOr<YamlRef> root = ParseJobFile(*bytes, path);
+  if (!IsJobFile(root, overrides) && LooksLikeScript(path, *bytes)) {
+    return ReadScriptJob(path, *bytes, overrides, std::move(submitter_env));
+  }
+  absl::StatusOr<std::vector<Setting>> settings = root.ok() ? ReadSettings(**root) : root.status();
+  if (!settings.ok()) return ExplainNotJobFile(settings.status(), path);
+
+  const std::string folder = IsPipePath(path) ? AbsolutePath(".") : ParentFolder(path);
+  ASSIGN_OR_RETURN(JobDraft draft, ApplySettings(folder, NameFor(path), *settings, overrides,
+                                                 std::move(submitter_env)));
   if (!draft.spec.has_command()) {
     return Invalid(path,
                    ": the key 'command' is missing; add a line like 'command: python train.py'");
   }
-  RETURN_IF_ERROR(ApplyVariables(overrides.variables, draft));
   AddArguments(overrides.arguments, *draft.spec.mutable_command());
+  RETURN_IF_ERROR(AdoptScriptInCommand(draft));
+  return Complete(std::move(draft), *settings, path);
+}
 
-  const absl::Status completed = Complete(draft);
-  RETURN_IF_ERROR(Annotate(completed, PlaceOf(completed, settings, path)));
-  return draft;
+absl::StatusOr<JobDraft> ReadCommandJob(const JobOverrides& overrides, Environment submitter_env) {
+  const std::vector<std::string>& words = overrides.arguments;
+  v1::Command command;
+  if (words.size() == 1) {
+    RETURN_IF_ERROR(CheckContinuedLines(words[0]));
+    command.set_shell(words[0]);
+  } else {
+    command = CommandOfWords(words);
+  }
+  RETURN_IF_ERROR(CheckCommand(command));
+  std::vector<Setting> settings;
+  ASSIGN_OR_RETURN(JobDraft draft, ApplySettings(AbsolutePath("."), NameFor(command), settings,
+                                                 overrides, std::move(submitter_env)));
+  if (draft.spec.has_command()) {
+    return Invalid("--set: command: the words after -- are the command; keep one of the two");
+  }
+  *draft.spec.mutable_command() = command;
+  RETURN_IF_ERROR(AdoptScriptInCommand(draft));
+  return Complete(std::move(draft), settings, "after --");
 }
 
 }  // namespace muster

@@ -1,4 +1,4 @@
-// Reads a job file, with the changes that the command line makes to it.
+// Reads a job from a job file, a shell script or a command, with the changes that flags make to it.
 #pragma once
 
 #include <string>
@@ -19,8 +19,11 @@ struct JobOverrides {
   std::vector<std::string> arguments;
 };
 
-// An error names the file, the line and the key.
+// The file may also be a shell script. An error names the file, the line and the key.
 absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides& overrides,
                                      Environment submitter_env);
+
+// Makes a job whose command is the overrides' arguments. One word is bash, and several are an argv.
+absl::StatusOr<JobDraft> ReadCommandJob(const JobOverrides& overrides, Environment submitter_env);
 
 }  // namespace muster

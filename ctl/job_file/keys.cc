@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -82,13 +81,13 @@ absl::Status ReadWorkdir(const YamlNode& value, JobDraft& draft) {
 }
 
 absl::Status ReadUpload(const YamlNode& value, JobDraft& draft) {
-  ASSIGN_OR_RETURN(const std::string text, ReadText(value));
-  const bool on = absl::EqualsIgnoreCase(text, "on");
-  if (on || absl::EqualsIgnoreCase(text, "off")) {
-    draft.upload = on;
-  } else if (!absl::SimpleAtob(text, &draft.upload)) {
-    return Invalid(Quoted(text), " is not true or false; the folder to upload is 'workdir'");
-  }
+  ASSIGN_OR_RETURN(draft.upload, ReadSwitch(value, "; the folder to upload is 'workdir'"));
+  return absl::OkStatus();
+}
+
+absl::Status ReadHook(const YamlNode& value, JobDraft& draft) {
+  ASSIGN_OR_RETURN(const bool wanted, ReadSwitch(value));
+  draft.spec.set_no_hook(!wanted);
   return absl::OkStatus();
 }
 
@@ -234,6 +233,7 @@ constexpr auto kKeys = std::to_array<JobKey>({
      .read = ReadNumber<&Spec::set_ranks_per_host, kMaxRanksPerHost>,
      .known_as = "ranks nproc nproc_per_node num_processes ntasks_per_node slots"},
     {.name = "launcher", .read = ReadLauncher},
+    {.name = "hook", .read = ReadHook},
     {.name = "workdir", .read = ReadWorkdir, .known_as = "cwd chdir working_dir working_directory"},
     {.name = "upload", .read = ReadUpload, .known_as = "sync rsync snapshot file_mounts"},
     {.name = "upload_to", .read = ReadUploadTo, .known_as = "upload_dir remote_dir"},

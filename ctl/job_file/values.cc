@@ -1,6 +1,7 @@
 #include "ctl/job_file/values.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -21,6 +22,13 @@ absl::StatusOr<std::string> ReadText(const YamlNode& node) {
 absl::StatusOr<uint32_t> ReadCount(const YamlNode& node, uint32_t least, uint32_t most) {
   ASSIGN_OR_RETURN(const std::string text, ReadText(node));
   return ParseNumber(text, least, most);
+}
+
+absl::StatusOr<bool> ReadSwitch(const YamlNode& node, const char* advice) {
+  ASSIGN_OR_RETURN(const std::string text, ReadText(node));
+  bool on = absl::EqualsIgnoreCase(text, "on");
+  if (on || absl::EqualsIgnoreCase(text, "off") || absl::SimpleAtob(text, &on)) return on;
+  return Invalid(Quoted(text), " is not true or false", advice);
 }
 
 absl::StatusOr<std::vector<std::string>> ReadTexts(const YamlNode& node) {

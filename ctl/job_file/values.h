@@ -15,6 +15,9 @@ namespace muster {
 absl::StatusOr<std::string> ReadText(const YamlNode& node);
 absl::StatusOr<uint32_t> ReadCount(const YamlNode& node, uint32_t least, uint32_t most);
 
+// True or false, in any of YAML's spellings. `advice` ends the error for anything else.
+absl::StatusOr<bool> ReadSwitch(const YamlNode& node, const char* advice = "");
+
 // A list of texts, or one text as a list of one.
 absl::StatusOr<std::vector<std::string>> ReadTexts(const YamlNode& node);
 

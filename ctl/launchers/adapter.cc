@@ -1,14 +1,44 @@
 #include "ctl/launchers/adapter.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 
 #include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/job/job_spec.h"
 #include "common/job/script.h"
 #include "common/os/account.h"
 #include "common/os/files.h"
 #include "ctl/launchers/require_script.sh.h"
 
 namespace muster {
+
+bool Lists(const char* list, const std::string& word) {
+  return std::ranges::count(SplitList(list), word) > 0;
+}
+
+std::optional<std::pair<Adapter, Invocation>> Recognise(std::span<const Word> words) {
+  if (words.empty()) return std::nullopt;
+  size_t dash_m = 1;
+  while (dash_m < words.size() && words[dash_m].text == "-u") ++dash_m;
+  const bool runs_module =
+      IsPython(words[0].text) && dash_m + 1 < words.size() && words[dash_m].text == "-m";
+  for (const Adapter& adapter : Adapters()) {
+    if (runs_module && Lists(adapter.modules, words[dash_m + 1].text)) {
+      return {{adapter,
+               {.program = words[0],
+                .module = words[dash_m + 1].text,
+                .words = words.subspan(dash_m + 2)}}};
+    }
+    if (Lists(adapter.programs, words[0].BaseName()) &&
+        (*adapter.subcommands == '\0' ||
+         (words.size() > 1 && Lists(adapter.subcommands, words[1].text)))) {
+      return {{adapter, {.program = words[0], .words = words.subspan(1)}}};
+    }
+  }
+  return std::nullopt;
+}
 
 absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,
                        Replacement& replacement) {

@@ -73,6 +73,12 @@ inline auto Adapters() {
                     TorchrunAdapter()};
 }
 
+// Returns whether `word` is among the words of `list`.
+bool Lists(const char* list, const std::string& word);
+
+// Finds the adapter for a command's words, which start with its program.
+std::optional<std::pair<Adapter, Invocation>> Recognise(std::span<const Word> words);
+
 // Sets the worker to `python -u script [inserted] arguments`, heeding the flags --module and
 // --no_python, and has each host check that the script is there.
 absl::Status RunScript(const ParsedFlags& flags, const std::string& inserted,

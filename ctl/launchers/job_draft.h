@@ -1,6 +1,7 @@
 // A job while its file and its launch line are being read.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,14 @@ struct JobDraft {
   std::string folder;
   Environment submitter_env;
   v1::JobSpec spec;
+  // The keys that the job file or --set gives.
+  std::set<std::string> given_keys;
   // `launcher: single`, which the hosts know as `host` with one host and one worker.
   bool single_process = false;
   bool upload = false;
   std::string upload_to = "~/muster-uploads";
+  // The job's script, as a path within `workdir`, which an upload must hold even if git ignores it.
+  std::string script_to_upload;
   std::vector<std::string> warnings;
 };
 

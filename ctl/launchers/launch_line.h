@@ -8,19 +8,9 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
+#include "ctl/launchers/tokenizer.h"
+
 namespace muster {
-
-struct Word {
-  // As typed, so that it can be given back to bash.
-  std::string raw;
-  // Without its quotes.
-  std::string text;
-  // Bash would expand nothing in it.
-  bool literal = true;
-
-  // Past the last slash.
-  std::string BaseName() const { return text.substr(text.rfind('/') + 1); }
-};
 
 struct LaunchLine {
   // The first command: NAME=VALUE words, then the program and its arguments. `env`, `exec` and

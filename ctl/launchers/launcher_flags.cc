@@ -111,7 +111,7 @@ absl::Status TakeScript(std::span<const Word> words, ParsedFlags& parsed) {
   if (maybe_flags && words.size() > 1 && words[1].text.ends_with(".py")) {
     return Invalid(Quoted(parsed.script.raw),
                    " may hold launcher flags, which Muster cannot see; write them out, or set "
-                   "'launcher: host'");
+                   "'launcher: script'");
   }
   return absl::OkStatus();
 }
@@ -230,7 +230,7 @@ void ApplyFallback(const std::string& name, const Word& value, Meaning meaning,
 
 absl::Status CannotHonour(const std::string& what) {
   return Invalid("Muster cannot honour ", what,
-                 "; remove it, or set 'launcher: host' to run the real launcher once a host");
+                 "; remove it, or set 'launcher: script' to run the real launcher once a host");
 }
 
 }  // namespace muster

@@ -15,6 +15,7 @@
 #include "ctl/launchers/adapter.h"
 #include "ctl/launchers/find_python.sh.h"
 #include "ctl/launchers/key_filler.h"
+#include "ctl/launchers/script_survey.h"
 
 namespace muster {
 namespace {
@@ -41,34 +42,12 @@ constexpr char kShellWords[] =
     "select set shift shopt source test time trap true type typeset ulimit umask unset until wait "
     "while";
 
-bool Lists(const char* list, const std::string& word) {
-  return std::ranges::count(SplitList(list), word) > 0;
-}
-
-std::optional<std::pair<Adapter, Invocation>> Recognise(std::span<const Word> words) {
-  if (words.empty()) return std::nullopt;
-  size_t dash_m = 1;
-  while (dash_m < words.size() && words[dash_m].text == "-u") ++dash_m;
-  const bool runs_module =
-      IsPython(words[0].text) && dash_m + 1 < words.size() && words[dash_m].text == "-m";
-  for (const Adapter& adapter : Adapters()) {
-    if (runs_module && Lists(adapter.modules, words[dash_m + 1].text)) {
-      return {{adapter,
-               {.program = words[0],
-                .module = words[dash_m + 1].text,
-                .words = words.subspan(dash_m + 2)}}};
-    }
-    if (Lists(adapter.programs, words[0].BaseName()) &&
-        (*adapter.subcommands == '\0' ||
-         (words.size() > 1 && Lists(adapter.subcommands, words[1].text)))) {
-      return {{adapter, {.program = words[0], .words = words.subspan(1)}}};
-    }
-  }
-  return std::nullopt;
-}
-
 std::string JoinRaw(const std::vector<Word>& words) {
   return absl::StrJoin(words, " ", [](std::string* text, const Word& word) { *text += word.raw; });
+}
+
+bool RunsOnceARank(const v1::JobSpec& spec) {
+  return !LauncherOf(spec).one_process_per_host && !LauncherOf(spec).runs_script;
 }
 
 std::vector<LauncherVariable> VariablesThatMusterSets(bool with_host_variables) {
@@ -84,8 +63,7 @@ std::vector<LauncherVariable> VariablesThatMusterSets(bool with_host_variables) 
 absl::Status ApplyJobVariables(JobDraft& draft) {
   Environment env;
   Apply(draft.spec.env(), env);
-  for (const auto& [name, meaning] :
-       VariablesThatMusterSets(LauncherOf(draft.spec).one_process_per_host)) {
+  for (const auto& [name, meaning] : VariablesThatMusterSets(!RunsOnceARank(draft.spec))) {
     if (!env.contains(name)) continue;
     RETURN_IF_ERROR(ApplyMeaning(name, {.text = env[name]}, meaning, draft));
   }
@@ -131,16 +109,15 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
           absl::StrCat("what '", words[0].BaseName(), " ", words[1].text,
                        "' starts is out of Muster's reach, and may outlive the job"));
     }
-    if (once_a_rank && !words.empty() && Lists("mpirun mpiexec srun", words[0].BaseName())) {
-      draft.warnings.push_back(
-          absl::StrCat("Muster starts the ranks itself, and ", words[0].BaseName(),
-                       " would start more from each; give only the command that it runs"));
+    if (once_a_rank && !words.empty() && IsMpiOrSlurmLauncher(words[0])) {
+      draft.warnings.push_back(absl::StrCat("Muster starts the ranks itself, and ",
+                                            words[0].BaseName(),
+                                            " would start more from each; give only the command "
+                                            "that it runs, or set 'launcher: head'"));
     }
     if (const auto launcher = Recognise(words); launcher && once_a_rank) {
       draft.warnings.push_back(absl::StrCat(
-          launcher->first.name,
-          " would itself run once a rank here; start the command with it under "
-          "'launcher: auto', moving what comes before to 'setup', or set 'launcher: host'"));
+          launcher->first.name, " would itself run once a rank here; set 'launcher: script'"));
     }
   }
 }
@@ -161,7 +138,7 @@ void WarnAboutSettings(JobDraft& draft) {
     if (Assigns(draft.spec.setup(), name)) {
       draft.warnings.push_back(
           absl::StrCat("Muster's own ", name, " replaces the one in setup; use the key ", key));
-    } else if (Assigns(draft.spec.command().shell(), name)) {
+    } else if (!LauncherOf(draft.spec).runs_script && Assigns(draft.spec.command().shell(), name)) {
       draft.warnings.push_back(absl::StrCat("the command sets ", name,
                                             " where Muster cannot follow it, "
                                             "so jobs may collide; use the key ",
@@ -172,11 +149,6 @@ void WarnAboutSettings(JobDraft& draft) {
 
 absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const LaunchLine& line,
                      JobDraft& draft) {
-  if (!line.later_commands.empty()) {
-    return Invalid("what follows the ", adapter.name,
-                   " line would run once a rank; end a line that "
-                   "goes on with \\, make the rest a job of its own, or set 'launcher: host'");
-  }
   ASSIGN_OR_RETURN(const Replacement replacement, adapter.replace(invocation, draft));
   v1::JobSpec& spec = draft.spec;
   spec.set_launcher(adapter.launcher->name);
@@ -195,7 +167,8 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
     spec.mutable_command()->set_shell(
         absl::StrCat(JoinRaw(line.assignments), " ", JoinRaw(line.words), line.rest));
   }
-  if (line.words.empty()) return;
+  // Under `head` only the first host runs the command, and the program may be a stand-in.
+  if (line.words.empty() || &LauncherOf(spec) == &kHeadLauncher) return;
   const Word& program = line.words[0];
   if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher(kTorchLauncher.name);
   const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
@@ -207,13 +180,62 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
   }
 }
 
-}  // namespace
+// Returns whether the job itself asks for one rank on each host. A launcher in its command then
+// runs once a host, and starts as many workers as its own flags say.
+bool AsksForOneRankAHost(const v1::JobSpec& spec) {
+  for (int i = 0; i < std::max(spec.hosts_size(), 1); ++i) {
+    const Demand demand = DemandOn(spec, i, 0);
+    if (!demand.workers_given || demand.workers > 1) return false;
+  }
+  return true;
+}
 
-absl::Status ResolveLaunch(JobDraft& draft) {
-  v1::JobSpec& spec = draft.spec;
-  const std::string typed = CommandText(spec.command());
-  spec.mutable_launch()->set_typed(typed);
-  LaunchLine line = ParseLaunchLine(typed);
+// With no count of workers, `tune run` and `xtuner --launcher` start none, and can be ranks.
+bool IsWorkerItself(const LaunchLine& line) {
+  if (line.words.empty() || !line.later_commands.empty()) return false;
+  const std::string text = absl::AsciiStrToLower(JoinRaw(line.assignments) + JoinRaw(line.words));
+  if (absl::StrContains(text, "nproc") || absl::StrContains(text, "nnodes")) return false;
+  const std::string program = line.words[0].BaseName();
+  return program == "tune" || (program == "xtuner" && absl::StrContains(text, "--launcher"));
+}
+
+// Returns what `auto` means for a command that cannot be run once a rank, and otherwise null.
+const Launcher* ScriptLauncherFor(const LaunchLine& line, const v1::JobSpec& spec) {
+  if (!line.words.empty() && IsMpiOrSlurmLauncher(line.words[0])) return &kHeadLauncher;
+  const bool replaceable = Recognise(line.words).has_value();
+  const bool needs_shell = line.ends_in_ampersand || (replaceable && !line.later_commands.empty());
+  if (!needs_shell) {
+    if (replaceable || AsksForOneRankAHost(spec)) return nullptr;
+    if (DemandOn(spec, 0, 0).workers_given && IsWorkerItself(line)) return nullptr;
+  }
+  const ScriptSurvey survey = SurveyScript(spec.launch().typed());
+  if (survey.starts_tasks) return &kHeadLauncher;
+  return needs_shell || !survey.first_launcher.empty() ? &kScriptLauncher : nullptr;
+}
+
+// Fills the job's keys from a command that stays as typed. The hook settles all else when the
+// launcher starts, but the hosts and GPUs must be chosen before then.
+absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
+  JobDraft trial = draft;
+  if (!line.words.empty()) RETURN_IF_ERROR(ApplyAssignments(line, trial));
+  draft.spec = trial.spec;
+  const std::vector<Word> launcher = SurveyScript(draft.spec.launch().typed()).first_launcher;
+  const auto known = Recognise(launcher);
+  if (HasHosts(draft.spec) || !known) return absl::OkStatus();
+  // A flag that the adapter refuses is no fault here, since the real launcher will read it.
+  known->first.replace(known->second, trial).IgnoreError();
+  draft.spec.set_host_count(trial.spec.host_count());
+  *draft.spec.mutable_hosts() = trial.spec.hosts();
+  return absl::OkStatus();
+}
+
+absl::Status CheckLine(const LaunchLine& line, JobDraft& draft) {
+  if (LauncherOf(draft.spec).runs_script) {
+    if (!draft.spec.no_hook()) return absl::OkStatus();
+    return Invalid("it runs under 'launcher: ", draft.spec.launcher(),
+                   "', which needs the hook to take over launchers; remove 'hook: false', or set "
+                   "'launcher: host' to run it once a host with nothing taken over");
+  }
   if (line.ends_in_ampersand) {
     return Invalid(
         "it ends in &, so the job would end at once; remove that, since 'ctl submit' "
@@ -224,6 +246,21 @@ absl::Status ResolveLaunch(JobDraft& draft) {
         "the command's output is redirected, so 'ctl logs' may miss it and "
         "ranks may overwrite each other's file; see ctl logs --log-dir");
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ResolveLaunch(JobDraft& draft) {
+  v1::JobSpec& spec = draft.spec;
+  const std::string text = CommandText(spec.command());
+  if (spec.launch().typed().empty()) spec.mutable_launch()->set_typed(text);
+  LaunchLine line = ParseLaunchLine(text);
+  if (const Launcher* chosen = spec.launcher().empty() ? ScriptLauncherFor(line, spec) : nullptr) {
+    spec.set_launcher(chosen->name);
+    RETURN_IF_ERROR(ApplyScriptsLine(line, draft));
+  }
+  RETURN_IF_ERROR(CheckLine(line, draft));
   RETURN_IF_ERROR(ApplyJobVariables(draft));
   const bool is_auto = spec.launcher().empty();
   auto known = is_auto ? Recognise(line.words) : std::nullopt;
@@ -241,7 +278,7 @@ absl::Status ResolveLaunch(JobDraft& draft) {
     RETURN_IF_ERROR(Replace(known->first, known->second, line, draft));
   } else {
     KeepCommand(line, line.assignments.size() != assignments, draft);
-    WarnAboutLine(line, !LauncherOf(spec).one_process_per_host, draft);
+    WarnAboutLine(line, RunsOnceARank(spec), draft);
   }
   WarnAboutSettings(draft);
   for (const Adapter& adapter : Adapters()) {

@@ -7,7 +7,8 @@
 namespace muster {
 
 // Settles what each rank runs. Under `launcher: auto`, a known launcher's line fills the job's
-// unset keys and becomes its workers' own command.
+// unset keys and becomes its workers' own command. A line that needs its shell, or a launcher
+// that only the hook can take over, stays as typed under `script` or `head`.
 absl::Status ResolveLaunch(JobDraft& draft);
 
 }  // namespace muster

@@ -66,6 +66,11 @@ void LineFormatter::MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, s
             unix_nanos, '\n', out);
 }
 
+void LineFormatter::Relabel(std::string label, std::string& out) {
+  if (label != label_ && std::exchange(verbatim_mid_line_, false)) out += '\n';
+  label_ = std::move(label);
+}
+
 void LineFormatter::Finish(std::string& out) {
   for (Partial& partial : partials_) {
     if (!partial.text.empty() || !partial.drawn.empty()) EndLine(partial, out);

@@ -32,6 +32,7 @@ class LineFormatter {
   void Add(const v1::LogChunk& chunk, std::string& out);
   // Without `bytes`, it is not known whether any were lost.
   void MarkGap(std::optional<uint64_t> bytes, int64_t unix_nanos, std::string& out);
+  void Relabel(std::string label, std::string& out);
   // Shows lines that never got their end.
   void Finish(std::string& out);
 
@@ -50,7 +51,7 @@ class LineFormatter {
   void Redraw(Partial& partial, std::string& out) const;
   void Emit(absl::string_view line, int64_t unix_nanos, char end, std::string& out) const;
 
-  const std::string label_;
+  std::string label_;
   const LineOptions& options_;
   // By stream.
   std::array<Partial, v1::LogChunk::Stream_ARRAYSIZE> partials_;

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <set>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -31,10 +33,12 @@ void KeepLastLines(std::string& text, uint64_t lines) {
 
 }  // namespace
 
-ScreenSink::ScreenSink(const std::vector<LogSource>& sources, LineOptions options,
-                       std::optional<uint64_t> last_lines)
+ScreenSink::ScreenSink(LineOptions options, std::optional<uint64_t> last_lines)
     : options_(std::move(options)), last_lines_(last_lines) {
   options_.terminal = isatty(STDOUT_FILENO) != 0;
+}
+
+absl::Status ScreenSink::SetSources(const std::vector<LogSource>& sources) {
   const Painter paint(STDOUT_FILENO);
   const bool several_ranks =
       std::ranges::count_if(sources, [](const LogSource& source) { return source.id >= 0; }) > 1;
@@ -45,8 +49,9 @@ ScreenSink::ScreenSink(const std::vector<LogSource>& sources, LineOptions option
     } else if (several_ranks) {
       label = paint(Style::kCyan, absl::StrCat("[rank ", source.id, "]")) + " ";
     }
-    formatters_.try_emplace(source.id, label, options_);
+    formatters_.try_emplace(source.id, label, options_).first->second.Relabel(label, out_);
   }
+  return absl::OkStatus();
 }
 
 void ScreenSink::Add(const v1::LogChunk& chunk, uint64_t lost) {
@@ -78,24 +83,34 @@ absl::Status ScreenSink::Finish() {
   return Flush(/*caught_up=*/true);
 }
 
-FolderSink::FolderSink(const std::string& folder, const v1::JobStatus& job,
-                       const std::vector<LogSource>& sources, LineOptions options)
-    : options_(std::move(options)) {
-  const std::string stem = absl::StrCat(
-      folder, "/", FileNameOf(job.name()), "_", job.id(), "_",
-      absl::FormatTime("%Y%m%d-%H%M%S", FromProto(job.start_time()), absl::LocalTimeZone()),
-      job.attempt() > 1 ? absl::StrCat("_attempt", job.attempt()) : "");
-  for (const LogSource& source : sources) {
-    const std::string whose = source.id < 0 ? "setup" : absl::StrCat("rank", source.id);
-    files_.emplace(source.id, File{.path = absl::StrCat(stem, "_", whose, "_", source.host, ".log"),
-                                   .formatter = {"", options_}});
-  }
-}
+FolderSink::FolderSink(const std::string& folder, const v1::JobStatus& job, uint32_t attempt,
+                       LineOptions options)
+    : options_(std::move(options)),
+      stem_(absl::StrCat(
+          folder, "/", FileNameOf(job.name()), "_", job.id(), "_",
+          absl::FormatTime("%Y%m%d-%H%M%S", FromProto(job.start_time()), absl::LocalTimeZone()),
+          attempt > 1 ? absl::StrCat("_attempt", attempt) : "")) {}
 
-absl::Status FolderSink::Start() {
-  for (auto& [source, file] : files_) {
-    if (source >= 0) RETURN_IF_ERROR(Write(file, ""));
+absl::Status FolderSink::SetSources(const std::vector<LogSource>& sources) {
+  std::set<int32_t> ids;
+  for (const LogSource& source : sources) {
+    ids.insert(source.id);
+    const std::string whose = source.id < 0 ? "setup" : absl::StrCat("rank", source.id);
+    const std::string path = absl::StrCat(stem_, "_", whose, "_", source.host, ".log");
+    File& file =
+        files_.emplace(source.id, File{.path = path, .formatter = {"", options_}}).first->second;
+    // A rank keeps one file, which is named after the host that it is on now.
+    if (file.path != path && rename(file.path.c_str(), path.c_str()) != 0) {
+      return ErrnoError("cannot rename ", file.path);
+    }
+    file.path = path;
+    if (source.id >= 0) RETURN_IF_ERROR(Write(file, ""));
   }
+  // A rank that was laid out and never started leaves no file.
+  std::erase_if(files_, [&](const auto& entry) {
+    const auto& [id, file] = entry;
+    return !ids.contains(id) && file.is_empty && unlink(file.path.c_str()) == 0;
+  });
   return absl::OkStatus();
 }
 
@@ -120,6 +135,7 @@ absl::Status FolderSink::Finish() {
 // Opened each time, since there may be more ranks than descriptors.
 absl::Status FolderSink::Write(File& file, const std::string& text) {
   const int how = std::exchange(file.started, true) ? O_APPEND : O_TRUNC;
+  file.is_empty &= text.empty();
   ASSIGN_OR_RETURN(const Fd fd, Open(file.path, O_WRONLY | O_CREAT | how, 0666));
   return Annotate(WriteAll(fd.get(), text), file.path);
 }

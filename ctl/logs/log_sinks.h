@@ -22,6 +22,8 @@ class LogSink {
  public:
   virtual ~LogSink() = default;
 
+  // Says whose output is to come. It is called again when the attempt's ranks change.
+  virtual absl::Status SetSources(const std::vector<LogSource>& sources) = 0;
   // `lost` bytes of the source came just before the chunk.
   virtual void Add(const v1::LogChunk& chunk, uint64_t lost) = 0;
   virtual absl::Status Flush(bool caught_up) = 0;
@@ -32,9 +34,9 @@ class LogSink {
 class ScreenSink : public LogSink {
  public:
   // With `last_lines`, of the output up to the first time it has caught up only so many are shown.
-  ScreenSink(const std::vector<LogSource>& sources, LineOptions options,
-             std::optional<uint64_t> last_lines);
+  ScreenSink(LineOptions options, std::optional<uint64_t> last_lines);
 
+  absl::Status SetSources(const std::vector<LogSource>& sources) override;
   void Add(const v1::LogChunk& chunk, uint64_t lost) override;
   absl::Status Flush(bool caught_up) override;
   absl::Status Finish() override;
@@ -49,12 +51,11 @@ class ScreenSink : public LogSink {
 // One file a source, named by job, start time, rank and host.
 class FolderSink : public LogSink {
  public:
-  FolderSink(const std::string& folder, const v1::JobStatus& job,
-             const std::vector<LogSource>& sources, LineOptions options);
+  FolderSink(const std::string& folder, const v1::JobStatus& job, uint32_t attempt,
+             LineOptions options);
 
-  // Makes the ranks' files, empty.
-  absl::Status Start();
-
+  // Makes the new ranks' files, empty.
+  absl::Status SetSources(const std::vector<LogSource>& sources) override;
   void Add(const v1::LogChunk& chunk, uint64_t lost) override;
   absl::Status Flush(bool caught_up) override;
   absl::Status Finish() override;
@@ -64,11 +65,14 @@ class FolderSink : public LogSink {
     std::string path;
     LineFormatter formatter;
     bool started = false;
+    bool is_empty = true;
   };
 
   static absl::Status Write(File& file, const std::string& text);
 
   const LineOptions options_;
+  // The start of every file's path.
+  const std::string stem_;
   std::map<int32_t, File> files_;
   std::map<int32_t, std::string> unwritten_;
 };

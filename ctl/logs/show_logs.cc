@@ -14,6 +14,7 @@
 #include "common/job/log_record.h"
 #include "ctl/client/jobs.h"
 #include "ctl/logs/log_sinks.h"
+#include "ctl/logs/log_sources.h"
 #include "ctl/view/job_report.h"
 
 namespace muster {
@@ -21,61 +22,65 @@ namespace {
 
 using Sinks = std::vector<std::unique_ptr<LogSink>>;
 
-absl::Status CheckChoice(const v1::JobStatus& job, const LogQuery& query) {
-  if (query.attempt > job.attempt()) {
-    return Invalid("job ", job.id(), " has no attempt ", query.attempt, "; it has had ",
-                   Count(job.attempt(), "attempt"));
-  }
-  for (const auto& [first, last] : query.ranks) {
-    if (last < job.rank_count()) continue;
-    return Invalid(
-        "job ", job.id(), " has no rank ", last, "; it has ",
-        job.rank_count() == 1 ? "only rank 0" : absl::StrCat("0-", job.rank_count() - 1));
-  }
-  std::vector<std::string> names;
-  for (const v1::JobHost& host : job.hosts()) names.push_back(host.name());
-  for (const std::string& name : query.hosts) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    return Invalid("job ", job.id(), " has no host ", Quoted(name), "; it has ", ListSome(names));
-  }
-  return absl::OkStatus();
+const v1::AttemptStatus& AttemptOf(const v1::JobStatus& job, uint32_t number) {
+  return job.attempts(static_cast<int>(number) - 1);
 }
 
-absl::StatusOr<std::vector<LogSource>> ChooseSources(const v1::JobStatus& job,
-                                                     const LogQuery& query) {
-  RETURN_IF_ERROR(CheckChoice(job, query));
-  const auto chosen = [&](uint32_t rank) {
-    return query.ranks.empty() || std::ranges::any_of(query.ranks, [&](const RankRange& range) {
-             return range.first <= rank && rank <= range.second;
-           });
-  };
-  std::vector<LogSource> sources;
-  for (const v1::JobHost& host : job.hosts()) {
-    if (!query.hosts.empty() && std::ranges::count(query.hosts, host.name()) == 0) continue;
-    if (query.ranks.empty()) {
-      sources.push_back({.id = HostSource(host.machine_rank()), .host = host.name()});
-    }
-    for (uint32_t rank = host.first_rank(); rank < host.first_rank() + host.rank_count(); ++rank) {
-      if (chosen(rank)) sources.push_back({.id = static_cast<int32_t>(rank), .host = host.name()});
-    }
-  }
-  if (sources.empty()) return Invalid("none of those ranks is on ", ListSome(query.hosts));
-  return sources;
-}
-
-v1::ReadLogsRequest MakeRequest(const v1::JobStatus& job, const LogQuery& query,
-                                const std::vector<LogSource>& sources) {
+v1::ReadLogsRequest MakeRequest(const v1::JobStatus& job, const LogQuery& query) {
   v1::ReadLogsRequest request;
   request.set_job_id(job.id());
-  request.set_attempt(query.attempt == 0 ? job.attempt() : query.attempt);
-  *request.mutable_place_time() =
-      job.attempts(static_cast<int>(request.attempt()) - 1).place_time();
-  for (const LogSource& source : sources) request.add_sources(source.id);
+  request.set_attempt(query.attempt);
+  *request.mutable_place_time() = AttemptOf(job, query.attempt).place_time();
   request.set_follow(query.follow);
   // With a filter, the tail is of the lines that match, and only the screen can count those.
   if (query.tail && !query.lines.filter) request.set_tail(*query.tail);
   if (query.since) *request.mutable_since() = ToProto(*query.since);
   return request;
+}
+
+// Returns the job's status, or NOT_FOUND if a controller's restart has undone the placement that is
+// being read.
+absl::StatusOr<v1::JobStatus> FetchAgain(Client& client, const v1::ReadLogsRequest& request) {
+  ASSIGN_OR_RETURN(v1::JobStatus job, client.Call(rpc::kGetJob, JobWithId(request.job_id())));
+  if (std::cmp_greater(request.attempt(), job.attempts_size()) ||
+      FromProto(AttemptOf(job, request.attempt()).place_time()) !=
+          FromProto(request.place_time())) {
+    return absl::NotFoundError(absl::StrCat("job ", job.id(), " has been placed anew"));
+  }
+  return job;
+}
+
+// A script's launchers decide how many ranks there are. A status does not name the job's launcher,
+// so this goes by whether the ranks have changed before, or are yet to start.
+bool MayGainRanks(const v1::JobStatus& job, const v1::AttemptStatus& attempt) {
+  const auto is_pending = [](const v1::RankStatus& rank) {
+    return rank.state() == v1::RankStatus::PENDING;
+  };
+  return !attempt.has_end_time() && !HasEnded(job.state()) &&
+         (attempt.layout_number() > 0 || std::ranges::all_of(job.ranks(), is_pending));
+}
+
+// Waits while the chosen ranks may yet appear, and keeps `job` up to date meanwhile. It returns no
+// sources if the attempt ended without those ranks, and another may have them.
+absl::StatusOr<std::vector<LogSource>> AwaitSources(Client& client, const LogQuery& query,
+                                                    const v1::ReadLogsRequest& request,
+                                                    v1::JobStatus& job) {
+  for (bool waited = false;; waited = true) {
+    const v1::AttemptStatus& attempt = AttemptOf(job, query.attempt);
+    std::vector<LogSource> sources = ChooseSources(attempt, query);
+    const absl::Status valid = CheckRanksChosen(job.id(), attempt, query, sources);
+    const bool has_begun = request.has_layout_number();
+    if (valid.ok() || (query.follow && !sources.empty() && attempt.layout_number() > 0))
+      return sources;
+    if (!query.follow || !MayGainRanks(job, attempt)) {
+      const bool goes_on = !HasEnded(job.state()) || query.attempt < job.attempt();
+      if (has_begun || (waited && attempt.has_end_time() && goes_on)) return sources;
+      return valid;
+    }
+    if (!waited) Say(valid.message(), " so far; waiting for it to start more");
+    absl::SleepFor(absl::Milliseconds(200));
+    ASSIGN_OR_RETURN(job, FetchAgain(client, request));
+  }
 }
 
 // Passes a reply on, and leaves `request` asking for what comes after it.
@@ -95,6 +100,27 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
   }
   for (const auto& sink : sinks) RETURN_IF_ERROR(sink->Flush(reply.caught_up()));
   return absl::OkStatus();
+}
+
+// The controller ends a reading with ABORTED when the attempt's ranks change. The next one resumes
+// each source where it was, and reads new ones from their start.
+absl::Status ReadEveryLayout(Client& client, v1::JobStatus job, const LogQuery& query,
+                             const Sinks& sinks) {
+  v1::ReadLogsRequest request = MakeRequest(job, query);
+  while (true) {
+    ASSIGN_OR_RETURN(const std::vector<LogSource> sources,
+                     AwaitSources(client, query, request, job));
+    if (sources.empty()) return absl::OkStatus();
+    for (const auto& sink : sinks) RETURN_IF_ERROR(sink->SetSources(sources));
+    request.clear_sources();
+    for (const LogSource& source : sources) request.add_sources(source.id);
+    request.set_layout_number(AttemptOf(job, query.attempt).layout_number());
+    absl::Status status =
+        client.Stream(rpc::kReadLogs, request,
+                      [&](const v1::ReadLogsReply& reply) { return Take(reply, request, sinks); });
+    if (!absl::IsAborted(status)) return status;
+    ASSIGN_OR_RETURN(job, FetchAgain(client, request));
+  }
 }
 
 // Waits for the end of an attempt whose logs have ended. That takes time only if the controller
@@ -135,27 +161,22 @@ absl::Status PrepareLogFolder(const std::string& folder) {
   return absl::OkStatus();
 }
 
-absl::Status ShowLogs(Client& client, const v1::JobStatus& latest, const LogQuery& query) {
-  v1::JobStatus job = latest;
-  if (query.attempt != 0 && std::cmp_less_equal(query.attempt, job.attempts_size())) {
-    job.set_attempt(query.attempt);
-    *job.mutable_hosts() = latest.attempts(static_cast<int>(query.attempt) - 1).hosts();
+absl::Status ShowLogs(Client& client, v1::JobStatus job, LogQuery query) {
+  if (query.attempt == 0) query.attempt = job.attempt();
+  if (query.attempt > job.attempt()) {
+    return Invalid("job ", job.id(), " has no attempt ", query.attempt, "; it has had ",
+                   Count(job.attempt(), "attempt"));
   }
-  ASSIGN_OR_RETURN(const std::vector<LogSource> sources, ChooseSources(job, query));
+  RETURN_IF_ERROR(CheckHostsChosen(job.id(), AttemptOf(job, query.attempt), query));
   Sinks sinks;
   if (!query.folder.empty()) {
-    auto files = std::make_unique<FolderSink>(query.folder, job, sources, query.lines);
-    RETURN_IF_ERROR(files->Start());
-    sinks.push_back(std::move(files));
+    sinks.push_back(std::make_unique<FolderSink>(query.folder, job, query.attempt, query.lines));
   }
   if (query.to_screen) {
-    sinks.push_back(std::make_unique<ScreenSink>(sources, query.lines,
-                                                 query.lines.filter ? query.tail : std::nullopt));
+    sinks.push_back(
+        std::make_unique<ScreenSink>(query.lines, query.lines.filter ? query.tail : std::nullopt));
   }
-  v1::ReadLogsRequest request = MakeRequest(job, query, sources);
-  absl::Status status = client.Stream(rpc::kReadLogs, request, [&](const v1::ReadLogsReply& reply) {
-    return Take(reply, request, sinks);
-  });
+  absl::Status status = ReadEveryLayout(client, std::move(job), query, sinks);
   for (const auto& sink : sinks) status.Update(sink->Finish());
   return status;
 }

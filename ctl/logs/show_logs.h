@@ -39,7 +39,7 @@ absl::StatusOr<std::vector<RankRange>> ParseRankRanges(const std::string& text);
 absl::Status PrepareLogFolder(const std::string& folder);
 
 // The job has been placed.
-absl::Status ShowLogs(Client& client, const v1::JobStatus& latest, const LogQuery& query);
+absl::Status ShowLogs(Client& client, v1::JobStatus job, LogQuery query);
 
 // Follows that attempt and each one after it, saying in between why the last one failed.
 absl::Status FollowAttempts(Client& client, v1::JobStatus job, LogQuery query,

@@ -77,6 +77,16 @@ class Walk {
     return absl::OkStatus();
   }
 
+  // Adds the file and the folders that lead to it, but nothing else that those hold.
+  absl::Status AddIfLeftOut(const std::string& name) {
+    std::vector<std::string>& names = snapshot_.names;
+    if (std::ranges::count(names, name) > 0) return absl::OkStatus();
+    for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+      if (std::ranges::count(names, name.substr(0, end)) == 0) names.push_back(name.substr(0, end));
+    }
+    return Add(name);
+  }
+
   Snapshot Take() { return std::move(snapshot_); }
 
  private:
@@ -134,9 +144,11 @@ class Walk {
 
 }  // namespace
 
-absl::StatusOr<Snapshot> ListSnapshot(const std::string& folder, const std::string& except) {
+absl::StatusOr<Snapshot> ListSnapshot(const std::string& folder, const std::string& except,
+                                      const std::string& needed) {
   Walk walk(folder, except);
   RETURN_IF_ERROR(walk.AddFolder(""));
+  if (!needed.empty()) RETURN_IF_ERROR(walk.AddIfLeftOut(needed));
   return walk.Take();
 }
 

@@ -18,7 +18,9 @@ struct Snapshot {
 };
 
 // Leaves out `.git`, what git would ignore, and the folder `except`. Links are not followed.
+// The file `needed`, a path within the folder or "", is kept in any case.
 // Refuses as soon as it passes the limit on an upload's size.
-absl::StatusOr<Snapshot> ListSnapshot(const std::string& folder, const std::string& except);
+absl::StatusOr<Snapshot> ListSnapshot(const std::string& folder, const std::string& except,
+                                      const std::string& needed);
 
 }  // namespace muster

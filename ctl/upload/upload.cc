@@ -86,12 +86,13 @@ void PlanUpload(const std::string& parent, v1::JobSpec& spec) {
       absl::FormatTime("%Y%m%d-%H%M%S", absl::Now(), absl::LocalTimeZone()), "-", RandomHex(3)));
 }
 
-absl::Status SendUpload(Client& client, v1::JobSpec& spec) {
+absl::Status SendUpload(Client& client, const std::string& script, v1::JobSpec& spec) {
   if (!spec.has_upload()) return absl::OkStatus();
   // Ask first whether the controller would refuse the job, to save a slow upload.
   RETURN_IF_ERROR(client.Call(rpc::kPreview, spec).status());
   const std::string earlier_uploads = ParentFolder(ExpandHome(spec.workdir(), HomeFolder()));
-  const absl::StatusOr<Snapshot> snapshot = ListSnapshot(spec.upload().source(), earlier_uploads);
+  const absl::StatusOr<Snapshot> snapshot =
+      ListSnapshot(spec.upload().source(), earlier_uploads, script);
   RETURN_IF_ERROR(Annotate(snapshot.status(), "upload"));
   RETURN_IF_ERROR(Annotate(Send(client, *snapshot, *spec.mutable_upload()), "upload"));
   Say("uploaded ", FormatSize(snapshot->bytes), ", to run in ", Printable(spec.workdir()));

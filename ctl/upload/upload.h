@@ -14,6 +14,7 @@ namespace muster {
 void PlanUpload(const std::string& parent, v1::JobSpec& spec);
 
 // Shows its progress, and completes the job's `upload`. Does nothing for a job without one.
-absl::Status SendUpload(Client& client, v1::JobSpec& spec);
+// `script` is a path within the folder that is sent even if git ignores it, or "".
+absl::Status SendUpload(Client& client, const std::string& script, v1::JobSpec& spec);
 
 }  // namespace muster

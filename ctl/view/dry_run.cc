@@ -29,6 +29,7 @@ bool IsHidden(const std::string& name, const v1::JobSpec& spec) {
   const std::string words = "_" + absl::AsciiStrToUpper(name) + "_";
   const auto named = [&](const char* word) { return absl::StrContains(words, word); };
   return std::ranges::any_of(spec.env(), marked) ||
+         std::ranges::any_of(spec.inherited_env(), marked) ||
          std::ranges::any_of(std::array{"_TOKEN_", "_KEY_", "SECRET", "PASSW"}, named);
 }
 
@@ -39,19 +40,32 @@ std::string Line(absl::string_view label, absl::string_view value) {
                                              {{"\n", "\n" + std::string(19, ' ')}}));
 }
 
+std::string DescribeLauncher(const v1::JobSpec& spec) {
+  const Launcher& launcher = LauncherOf(spec);
+  const std::string& replaced = spec.launch().replaces();
+  if (!launcher.runs_script) {
+    return absl::StrCat(launcher.name, replaced.empty() ? "" : ", in place of ", replaced);
+  }
+  return absl::StrCat(launcher.name, ": the command runs once on ",
+                      &launcher == &kHeadLauncher ? "the first host" : "each host",
+                      ", and its launchers' workers become the ranks");
+}
+
 std::string DescribeJob(const v1::Assignment& first) {
   const v1::JobSpec& spec = first.spec();
-  const std::string& replaced = spec.launch().replaces();
+  const uint32_t tasks = spec.launch().tasks_per_host();
   const auto duration = [](const google::protobuf::Duration& proto) {
     return ShortDuration(FromProto(proto));
   };
   std::string text = absl::StrCat(
       "job ", spec.name(), ": ", Count(first.world_size(), "rank"), " on ",
-      Count(first.host_count(), "host"), "\n",
-      Line("launcher",
-           absl::StrCat(LauncherOf(spec).name, replaced.empty() ? "" : ", in place of ", replaced)),
-      Line("upload", spec.upload().source()), Line("workdir", spec.workdir()),
-      Line("venv", spec.venv()), Line("conda", spec.conda()), Line("setup", spec.setup()));
+      Count(first.host_count(), "host"), "\n", Line("launcher", DescribeLauncher(spec)),
+      Line("hook", spec.no_hook() ? "false" : ""),
+      Line("srun",
+           tasks == 0 ? "" : Count(tasks, "task") + " a host, unless its flags say otherwise"),
+      Line("exclude", absl::StrJoin(spec.exclude(), ",")), Line("upload", spec.upload().source()),
+      Line("workdir", spec.workdir()), Line("venv", spec.venv()), Line("conda", spec.conda()),
+      Line("setup", spec.setup()));
   for (const std::string& check : spec.precheck()) text += Line("precheck", check);
   return absl::StrCat(text, Line("stop_signal", SignalName(spec.stop_signal())),
                       Line("stop_grace", duration(spec.stop_grace())),
@@ -77,9 +91,11 @@ std::string DescribeHost(const v1::Assignment& assignment) {
     if (assignment.master_port() == 0 && name.ends_with("MASTER_PORT")) shown = "(a free one)";
     variables.push_back(absl::StrCat(name, "=", shown));
   }
+  const bool runs_it = &LauncherOf(assignment.spec()) != &kHeadLauncher || host.machine_rank() == 0;
+  const std::string command = runs_it ? CommandText(assignment.spec().command())
+                                      : "(what the first host's command sends here)";
   std::string text = absl::StrCat("\nhost ", host.name(), " (", host.address(), "), machine rank ",
-                                  host.machine_rank(), "\n",
-                                  Line("command", CommandText(assignment.spec().command())),
+                                  host.machine_rank(), "\n", Line("command", command),
                                   Line("environment", absl::StrJoin(variables, "\n")));
   for (const v1::RankPlan& rank : plan.launch().ranks()) {
     text += Line(absl::StrCat("rank ", rank.rank()),

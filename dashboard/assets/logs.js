@@ -25,6 +25,13 @@ function parseRanks(text, rankCount) {
   return [...ranks];
 }
 
+// An earlier launch of the job's script may have had more ranks, and those still have logs.
+const ranksWithLogs = (job) =>
+  Math.max(
+    job.rank_count,
+    (job.attempts.at(-1).widest_hosts ?? []).reduce((sum, host) => sum + (host.rank_count ?? 0), 0),
+  );
+
 // deno-lint-ignore no-control-regex
 const ESCAPE_CODES = /\x1b\[[\d;?]*[a-zA-Z]/g;
 
@@ -109,25 +116,27 @@ export function logView(id) {
   }
 
   function chooseSources() {
-    const chosen = parseRanks(ranks.value, job.rank_count);
-    const some = job.rank_count > MOST_RANKS && !chosen?.length;
+    const rankCount = ranksWithLogs(job);
+    const chosen = parseRanks(ranks.value, rankCount);
+    const some = rankCount > MOST_RANKS && !chosen?.length;
     const whose = some ? ` of the first ${MOST_RANKS} ranks` : "";
     note.textContent = chosen
       ? `The last ${count(KEPT_LINES, "line")}${whose}.`
-      : `The ranks are 0-${job.rank_count - 1}.`;
+      : `The ranks are 0-${rankCount - 1}.`;
     if (chosen?.length) return chosen;
     const hosts = job.hosts.slice(0, MOST_RANKS).map((_, i) => -1 - i);
     return [
       ...new Set([
         ...hosts,
-        ...parseRanks(`0-${MOST_RANKS}`, job.rank_count),
+        ...parseRanks(`0-${MOST_RANKS}`, rankCount),
         job.cause?.rank ?? 0,
       ]),
     ];
   }
 
   async function read() {
-    const request = { job_id: id, attempt: job.attempt, sources: chooseSources() };
+    const { layout_number = 0 } = job.attempts.at(-1);
+    const request = { job_id: id, attempt: job.attempt, layout_number, sources: chooseSources() };
     if (JSON.stringify(request) !== JSON.stringify(reading?.request)) {
       reading = new Reading(request);
       box.scrollTop = box.scrollHeight;
@@ -146,7 +155,10 @@ export function logView(id) {
   // One read at a time, whether the clock or a key asks for it.
   function update(latest) {
     job = latest;
-    return (turn = turn.catch(() => {}).then(read));
+    return (turn = turn.catch(() => {}).then(read).catch((error) => {
+      // The ranks have changed since the job's status was fetched. The next update has the new ones.
+      if (error.status !== 409) throw error;
+    }));
   }
 
   search.addEventListener("input", () => {

@@ -68,7 +68,7 @@ export function rankGrid(onChoose) {
     ),
     draw(job, uses, marked) {
       useOf = new Map(uses.map((use) => [use.rank ?? 0, use]));
-      const hosts = (job.hosts ?? []).map(({ name, first_rank = 0, rank_count }) => ({
+      const hosts = (job.hosts ?? []).map(({ name, first_rank = 0, rank_count = 0 }) => ({
         name,
         atFault: job.cause?.host === name && job.cause.rank === undefined,
         ranks: job.ranks.slice(first_rank, first_rank + rank_count).map((

@@ -44,7 +44,7 @@ def test_mistyped_commands_and_flags_get_suggestions(lone_ctl):
 
 def test_a_command_or_script_in_place_of_a_job_file_is_explained(lone_ctl):
     lone_ctl.write("train.py", "import torch\n")
-    for words in (["python", "train.py"], ["--", "python", "train.py"], ["torchrun", "--nnodes=2"]):
+    for words in (["python", "train.py"], ["torchrun", "--nnodes=2"]):
         assert "'command: python train.py'" in lone_ctl("run", *words, status=2).stderr
     assert "'command: python train.py'" in lone_ctl("submit", "train.py", status=2).stderr
     assert "No such file" in lone_ctl("submit", "job.yaml", status=2).stderr

@@ -55,6 +55,9 @@ void JobFile(absl::string_view input) {
   if (Accepted(draft)) RequireSendable(draft->spec);
 }
 
+// The first line makes any input a script, unless it is a job file.
+void Script(absl::string_view input) { JobFile(absl::StrCat("#!/bin/bash\n", input)); }
+
 void Hostfile(absl::string_view input) {
   const absl::StatusOr<std::string> text = DecodeText(input, "hosts");
   if (!Accepted(text)) return;
@@ -161,6 +164,7 @@ void Tokens(absl::string_view input) {
 
 constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"job_file", JobFile},
+    {"script", Script},
     {"hostfile", Hostfile},
     {"launch_line", PastedLine},
     {"ranges", Ranges},

@@ -83,7 +83,7 @@ TEST_F(JobFileTest, ErrorsNameTheFileTheLineAndTheFix) {
       {"hosts: n[1-99999]", "limit of 16,384 hosts"},
       {"timeout: soon", "job.yaml:2: timeout: 'soon' is not a duration"},
       {"stop_signal: HALT", "is not a signal"},
-      {"launcher: mpi", "not one of auto, torch, paddle and host"},
+      {"launcher: mpi", "not one of auto, script, head, torch, paddle, host and single"},
       {"env: {MISSING: }", "MISSING has no value here and is not set in your shell"},
       {"env: [A=1]", "expected a map"},
       {"env:\n\tA: 1", "job.yaml:3: this line is indented with a tab"},

@@ -31,8 +31,8 @@ class LaunchLineTest : public testing::Test {
     return filled.ShortDebugString();
   }
 
-  std::string Warnings(const std::string& line) const {
-    return absl::StrJoin(Read(line)->warnings, "\n");
+  std::string Warnings(const std::string& line, const std::string& keys = "") const {
+    return absl::StrJoin(Read(line, keys)->warnings, "\n");
   }
 
   TempFolder folder_;
@@ -54,6 +54,62 @@ TEST_F(LaunchLineTest, LaunchersAreKnownByTheirFirstWords) {
   for (const auto& [line, expected] : cases) {
     const v1::JobSpec spec = Read(line)->spec;
     EXPECT_EQ(spec.launch().replaces() + " " + spec.launcher(), expected) << line;
+  }
+}
+
+TEST_F(LaunchLineTest, ALineThatNeedsItsShellStaysAsTypedAndDrawsNoWarning) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"torchrun t.py && python eval.py", "script"},
+      {"nohup torchrun --node_rank 0 t.py >log 2>&1 &", "script"},
+      {"cd x && accelerate launch t.py | tee log", "script"},
+      {"source env.sh; export MASTER_PORT=1; deepspeed t.py", "script"},
+      {"python prepare.py\ntorchrun t.py", "script"},
+      {"uv run torchrun t.py", "script"},
+      {"bash -lc 'torchrun t.py'", "script"},
+      {"FORCE_TORCHRUN=1 NODE_RANK=0 llamafactory-cli train x.yaml", "script"},
+      {"trl sft --config x.yaml", "script"},
+      {"tune run --nproc_per_node 2 full --config x", "script"},
+      {"axolotl train x.yml", "script"},
+      {"xtuner train x.py", "script"},
+      {"mpirun -np 4 python t.py >log", "head"},
+      {"/opt/mpi/bin/mpiexec python t.py", "head"},
+      {"cd x && srun torchrun t.py", "head"},
+  };
+  for (const auto& [line, launcher] : cases) {
+    const absl::StatusOr<JobDraft> draft = Read(line);
+    ASSERT_TRUE(draft.ok()) << draft.status();
+    EXPECT_EQ(draft->spec.launcher(), launcher) << line;
+    EXPECT_EQ(draft->spec.command().shell(), line);
+    EXPECT_THAT(draft->warnings, testing::IsEmpty()) << line;
+  }
+}
+
+TEST_F(LaunchLineTest, ALineThatStaysAsTypedStillChoosesHostsAndGpus) {
+  EXPECT_EQ(Keys("cd x && torchrun --nnodes 2 --nproc_per_node 4 t.py"), "host_count: 2");
+  EXPECT_EQ(Keys("torchrun --nnodes 2 t.py; echo done", "hosts: 3"), "host_count: 3");
+  EXPECT_EQ(Keys("NNODES=2 CUDA_VISIBLE_DEVICES=3 llamafactory-cli train x.yaml"),
+            R"(host_count: 2 gpus { ids { ids: "3" } })");
+}
+
+TEST_F(LaunchLineTest, ALineThatWorksOnceARankIsLeftSo) {
+  for (const auto& [line, keys] :
+       {std::pair("bash worker.sh", "ranks_per_host: 2"),
+        std::pair("cd x && python t.py", "ranks_per_host: 2"),
+        std::pair("echo torchrun t.py", "hosts: 2"),
+        std::pair("cd x && torchrun --nproc_per_node 8 t.py", "ranks_per_host: 1"),
+        std::pair("tune run full --config x", "ranks_per_host: 2"),
+        std::pair("xtuner train x.py --launcher pytorch", "ranks_per_host: 2")}) {
+    EXPECT_EQ(Read(line, keys)->spec.launcher(), "") << line;
+  }
+}
+
+TEST_F(LaunchLineTest, TheHookCanBeLeftOutOfAnyJobButAScripts) {
+  EXPECT_TRUE(Read("python t.py", "hook: false")->spec.no_hook());
+  EXPECT_FALSE(Read("python t.py", "hook: on")->spec.no_hook());
+  EXPECT_THAT(Keys("python t.py", "hook: maybe"), HasSubstr("hook: 'maybe' is not true or false"));
+  for (const char* launcher : {"script", "head", "auto"}) {
+    EXPECT_THAT(Keys("cd x && torchrun t.py", absl::StrCat("hook: false\nlauncher: ", launcher)),
+                HasSubstr("remove 'hook: false', or set 'launcher: host'"));
   }
 }
 
@@ -131,16 +187,17 @@ TEST_F(LaunchLineTest, ContradictionsAreRefused) {
 }
 
 TEST_F(LaunchLineTest, WhatCannotBeHonouredIsRefusedByName) {
-  for (const char* line :
-       {"torchrun --nnodes 1:4 t.py", "torchrun --numa-binding node t.py",
-        "torchrun --made_up t.py", "deepspeed --autotuning run t.py",
-        "accelerate launch --tpu t.py", "torchrun t.py && python eval.py", "torchrun $ARGS t.py"}) {
-    EXPECT_THAT(Keys(line), HasSubstr("'launcher: host'")) << line;
+  for (const char* line : {"torchrun --nnodes 1:4 t.py", "torchrun --numa-binding node t.py",
+                           "torchrun --made_up t.py", "deepspeed --autotuning run t.py",
+                           "accelerate launch --tpu t.py", "torchrun $ARGS t.py"}) {
+    EXPECT_THAT(Keys(line), HasSubstr("'launcher: script'")) << line;
+    EXPECT_EQ(Keys(line, "launcher: script"), "") << line;
     EXPECT_EQ(Keys(line, "launcher: host"), "") << line;
   }
   EXPECT_THAT(Keys("torchrun --numa-binding node t.py"), HasSubstr("cannot honour --numa-binding"));
   EXPECT_THAT(Keys("torchrun --nnodes $N t.py"), HasSubstr("set the key 'hosts'"));
-  EXPECT_THAT(Keys("python t.py >log 2>&1 & # bye\n"), HasSubstr("it ends in &"));
+  EXPECT_THAT(Keys("python t.py >log 2>&1 & # bye\n", "launcher: torch"),
+              HasSubstr("it ends in &"));
   EXPECT_THAT(Keys("torchrun --nnodes 2"), HasSubstr("names no script"));
 }
 
@@ -148,10 +205,11 @@ TEST_F(LaunchLineTest, WhatIsReplacedOrRiskyDrawsAWarning) {
   EXPECT_THAT(Warnings("torchrun --node_rank 3 t.py"), HasSubstr("--node_rank 3 is replaced"));
   EXPECT_THAT(Warnings("python t.py | tee log"), HasSubstr("redirected"));
   EXPECT_THAT(Warnings("docker run image"), HasSubstr("out of Muster's reach"));
-  EXPECT_THAT(Warnings("mpirun -np 4 python t.py"),
+  EXPECT_THAT(Warnings("mpirun -np 4 python t.py", "launcher: torch"),
               HasSubstr("give only the command that it runs"));
   EXPECT_THAT(Read("mpirun -np 4 python t.py", "launcher: host")->warnings, testing::IsEmpty());
-  EXPECT_THAT(Warnings("cd x && torchrun t.py"), HasSubstr("would itself run once a rank"));
+  EXPECT_THAT(Warnings("cd x && torchrun t.py", "launcher: torch"),
+              HasSubstr("would itself run once a rank"));
   EXPECT_THAT(Warnings("export MASTER_PORT=1; python t.py"), HasSubstr("use the key master_port"));
   EXPECT_THAT(Read("python t.py", "setup: export CUDA_VISIBLE_DEVICES=0")->warnings,
               testing::ElementsAre(HasSubstr("use the key gpu_ids")));

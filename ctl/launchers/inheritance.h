@@ -1,0 +1,17 @@
+// Which of the submitter's variables a job gets.
+#pragma once
+
+#include "absl/strings/string_view.h"
+
+#include "ctl/launchers/job_draft.h"
+
+namespace muster {
+
+// Passes on those that every job gets.
+void InheritVariables(JobDraft& draft);
+
+// Also passes on, as secrets, those that the script reads. People set a script's options that way,
+// as in `LR=1e-4 bash train.sh`.
+void InheritVariablesReadBy(absl::string_view script, JobDraft& draft);
+
+}  // namespace muster

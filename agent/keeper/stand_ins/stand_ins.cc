@@ -1,23 +1,47 @@
 #include "agent/keeper/stand_ins/stand_ins.h"
 
-#include <unistd.h>
+#include <algorithm>
+#include <csignal>
 
+#include "agent/keeper/stand_ins/descriptors.h"
+#include "agent/keeper/stand_ins/mpirun.h"
+#include "agent/keeper/stand_ins/own_streams.h"
+#include "agent/keeper/stand_ins/pdsh.h"
 #include "agent/keeper/stand_ins/scontrol.h"
+#include "agent/keeper/stand_ins/session_server.h"
+#include "agent/keeper/stand_ins/srun.h"
+#include "agent/keeper/stand_ins/ssh.h"
 #include "common/base/status.h"
-#include "common/os/fd.h"
 
 namespace muster {
+namespace {
+
+absl::StatusOr<int> Run(const std::string& name, const Words& arguments) {
+  ASSIGN_OR_RETURN(JobView job, JobView::From(CurrentEnvironment()));
+  if (name == "scontrol") return Scontrol(job, arguments);
+  if (name == "ssh") return Ssh(job, arguments);
+  if (name == "mpirun" || name == "mpiexec") return Mpirun(job, name, arguments);
+  // These two hold a connection for each host.
+  RaiseDescriptorLimit();
+  return name == "srun" ? Srun(job, arguments) : Pdsh(job, arguments);
+}
+
+}  // namespace
 
 std::optional<int> RunAsStandIn(const std::vector<std::string>& argv) {
-  if (argv.empty() || argv[0].substr(argv[0].rfind('/') + 1) != "scontrol") return std::nullopt;
-  const absl::StatusOr<int> status = [&]() -> absl::StatusOr<int> {
-    ASSIGN_OR_RETURN(const JobView job, JobView::From(CurrentEnvironment()));
-    return Scontrol(job, {argv.begin() + 1, argv.end()});
-  }();
+  if (argv.empty()) return std::nullopt;
+  const std::string name = argv[0].substr(argv[0].rfind('/') + 1);
+  if (std::ranges::count(kStandIns, name) == 0) {
+    if (argv.size() == 2 && argv[1] == "--session") return ServeSession();
+    return std::nullopt;
+  }
+  FillStandardStreams();
+  // A caller that ignores SIGCHLD would leave no child to wait for.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
+  const absl::StatusOr<int> status = Run(name, {argv.begin() + 1, argv.end()});
   if (status.ok()) return *status;
-  WriteAll(STDERR_FILENO, absl::StrCat("scontrol: ", status.status().message(), "\n"))
-      .IgnoreError();
-  return 1;
+  Complain(name, status.status().message());
+  return name == "ssh" ? 255 : 1;
 }
 
 }  // namespace muster

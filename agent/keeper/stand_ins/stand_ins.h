@@ -10,7 +10,7 @@
 
 namespace muster {
 
-inline constexpr std::array kStandIns = {"scontrol"};
+inline constexpr std::array kStandIns = {"mpiexec", "mpirun", "pdsh", "scontrol", "srun", "ssh"};
 
 // If `argv` is that of a stand-in or of a session's server, runs it and returns its exit status.
 std::optional<int> RunAsStandIn(const std::vector<std::string>& argv);

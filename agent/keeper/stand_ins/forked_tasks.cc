@@ -1,0 +1,182 @@
+#include "agent/keeper/stand_ins/forked_tasks.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <utility>
+
+#include "agent/keeper/process/process_tree.h"
+#include "agent/keeper/process/spawn.h"
+#include "agent/keeper/stand_ins/carried_variables.h"
+#include "agent/keeper/stand_ins/descriptors.h"
+#include "common/base/status.h"
+
+namespace muster {
+namespace {
+
+// As sshd does, this falls back to the root for a user who has no home on this host.
+std::string FolderFor(const v1::SessionCommand& command, const Environment& env) {
+  if (!command.folder().empty()) return command.folder();
+  const std::string home = ValueOf(env, "HOME");
+  return access(home.c_str(), X_OK) == 0 ? home : "/";
+}
+
+}  // namespace
+
+ForkedTasks::OutputPipe::OutputPipe(ForkedTasks& owner, Fd end, uint32_t of_task, uint32_t number)
+    : fd(std::move(end)),
+      task(of_task),
+      stream(number),
+      readable(owner.loop_, [this, &owner] { owner.ReadOutput(*this); }) {
+  readable.WhenReadable(fd.get());
+}
+
+ForkedTasks::InputSocket::InputSocket(ForkedTasks& owner, Fd end)
+    : fd(std::move(end)), writable(owner.loop_, [&owner] { owner.WriteInput(); }) {}
+
+ForkedTasks::ForkedTasks(EventLoop& loop, Handlers handlers,
+                         std::function<void(size_t)> on_input_taken)
+    : loop_(loop), handlers_(std::move(handlers)), on_input_taken_(std::move(on_input_taken)) {}
+
+absl::Status ForkedTasks::Start(const v1::SessionCommand& command, const Environment& shared) {
+  is_step_ = command.has_step();
+  if (is_step_ && prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) {
+    return ErrnoError("cannot become a subreaper");
+  }
+  v1::Account account;
+  account.set_uid(geteuid());
+  Inheritance inheritance{.env = shared, .folder = FolderFor(command, shared)};
+  inheritance.env["PWD"] = inheritance.folder;
+  if (command.has_umask()) inheritance.umask = command.umask();
+  for (int task = 0; task < command.tasks_size(); ++task) {
+    ASSIGN_OR_RETURN(const auto ends, Connect(command, task));
+    SpawnRequest request{.account = account,
+                         .inheritance = inheritance,
+                         .own_env = TaskVariables(shared, command, task),
+                         .argv = {command.argv().begin(), command.argv().end()}};
+    for (const auto& [number, fd] : ends) request.descriptors[number] = fd.get();
+    ASSIGN_OR_RETURN(const pid_t pid, Spawn(request));
+    running_[pid] = task;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::map<int, Fd>> ForkedTasks::Connect(const v1::SessionCommand& command,
+                                                       uint32_t task) {
+  std::map<int, Fd> ends;
+  if (command.has_input()) {
+    // The keeper takes a process that reads a pipe for a filter of some other's output.
+    std::array<int, 2> pair{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()) != 0) {
+      return ErrnoError("cannot make a socket for the command's input");
+    }
+    inputs_.emplace_back(*this, Fd(pair[0]));
+    ends[STDIN_FILENO] = Fd(pair[1]);
+  }
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (!(stream == STDOUT_FILENO ? command.returns_stdout() : command.returns_stderr())) continue;
+    ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
+    outputs_.emplace_back(*this, std::move(pipe.read), task, stream);
+    ends[stream] = std::move(pipe.write);
+  }
+  return ends;
+}
+
+void ForkedTasks::Signal(int signal) {
+  if (signal == SIGKILL) {
+    KillDescendants();
+    return;
+  }
+  for (const auto& [pid, task] : running_) SignalDescendant(pid, signal);
+}
+
+void ForkedTasks::PauseOutput(bool paused) {
+  if (std::exchange(paused_, paused) == paused) return;
+  for (OutputPipe& pipe : outputs_) {
+    pipe.readable.Cancel();
+    if (!paused && pipe.fd.valid()) pipe.readable.WhenReadable(pipe.fd.get());
+  }
+}
+
+void ForkedTasks::Reap() {
+  int status = 0;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    const auto task = running_.extract(pid);
+    if (task.empty()) continue;
+    handlers_.on_exit(task.mapped(), WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                      WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+  }
+  EndIfDone();
+}
+
+void ForkedTasks::AddInput(const std::string& data) {
+  input_ += data;
+  WriteInput();
+}
+
+void ForkedTasks::EndInput() {
+  input_ended_ = true;
+  WriteInput();
+}
+
+void ForkedTasks::CloseStream(uint32_t stream) {
+  for (OutputPipe& pipe : outputs_) {
+    if (pipe.stream != stream) continue;
+    pipe.readable.Cancel();
+    pipe.fd.Close();
+  }
+  EndIfDone();
+}
+
+void ForkedTasks::ReadOutput(OutputPipe& pipe) {
+  std::optional<std::string> data = ReadSome(pipe.fd.get());
+  if (!data) return;
+  if (data->empty()) {
+    pipe.readable.Cancel();
+    pipe.fd.Close();
+    EndIfDone();
+    return;
+  }
+  v1::TaskOutput output;
+  output.set_task(pipe.task);
+  output.set_stream(pipe.stream);
+  output.set_data(*std::move(data));
+  handlers_.on_output(std::move(output));
+}
+
+void ForkedTasks::WriteInput() {
+  size_t taken = input_.size();
+  for (InputSocket& socket : inputs_) {
+    if (!socket.fd.valid()) continue;
+    socket.writable.Cancel();
+    const ssize_t count = send(socket.fd.get(), input_.data() + socket.written,
+                               input_.size() - socket.written, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const bool refused = count < 0 && errno != EAGAIN;
+    if (count > 0) socket.written += count;
+    if (refused || (input_ended_ && socket.written == input_.size())) {
+      socket.fd.Close();
+      continue;
+    }
+    if (socket.written < input_.size()) socket.writable.WhenWritable(socket.fd.get());
+    taken = std::min(taken, socket.written);
+  }
+  if (taken == 0) return;
+  input_.erase(0, taken);
+  for (InputSocket& socket : inputs_) socket.written -= std::min(taken, socket.written);
+  on_input_taken_(taken);
+}
+
+void ForkedTasks::EndIfDone() {
+  if (!running_.empty() || !handlers_.on_end) return;
+  // The death of what is killed here brings another SIGCHLD, and so another call.
+  if (is_step_ && !KillDescendants().empty()) return;
+  if (std::ranges::any_of(outputs_, [](const OutputPipe& pipe) { return pipe.fd.valid(); })) return;
+  std::exchange(handlers_.on_end, nullptr)(absl::OkStatus());
+}
+
+}  // namespace muster

@@ -1,0 +1,157 @@
+#include "agent/keeper/stand_ins/mpirun.h"
+
+#include <arpa/inet.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <csignal>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+
+#include "agent/keeper/stand_ins/head_only.h"
+#include "agent/keeper/stand_ins/keeper_connection.h"
+#include "agent/keeper/stand_ins/own_streams.h"
+#include "agent/keeper/stand_ins/real_program.h"
+#include "agent/keeper/stand_ins/ssh.h"
+#include "common/base/status.h"
+#include "common/os/files.h"
+#include "common/os/signals.h"
+
+namespace muster {
+namespace {
+
+constexpr std::array kQuestions = {"--version", "-version", "-V", "--help", "-help", "-h", "-info"};
+
+// Open MPI and Hydra each have their own form of hostfile. `separator` stands before the count.
+absl::StatusOr<std::string> WriteHostfile(const JobView& job, const std::string& name,
+                                          absl::string_view separator) {
+  std::string text;
+  for (const JobView::Host& host : job.hosts) {
+    absl::StrAppend(&text, host.name, separator, job.ranks_per_host, "\n");
+  }
+  const std::string path = absl::StrCat(job.hook, "/", name);
+  if (!PathExists(path)) RETURN_IF_ERROR(ReplaceFile(path, text, Sync::kNo));
+  return path;
+}
+
+// Open MPI refuses to have interfaces both included and excluded, so the script's choice stands.
+void ChooseNetwork(const JobView& job, const Words& arguments, Environment& env) {
+  const std::string network = NetworkOfHosts(job);
+  if (network.empty()) return;
+  const auto choose = [&](const std::string& prefix, const std::string& parameter) {
+    const auto names_it = [&](const std::string& word) {
+      return absl::StrContains(word, parameter);
+    };
+    if (std::ranges::none_of(arguments, names_it) &&
+        !env.contains(prefix + parameter + "exclude")) {
+      env.emplace(prefix + parameter + "include", network);
+    }
+  };
+  choose("OMPI_MCA_", "btl_tcp_if_");
+  choose("OMPI_MCA_", "oob_tcp_if_");
+  choose("PRTE_MCA_", "oob_tcp_if_");
+  const std::string interface = job.Variable("GLOO_SOCKET_IFNAME");
+  if (!interface.empty()) env.emplace("HYDRA_IFACE", interface);
+}
+
+absl::StatusOr<Environment> VariablesFor(const JobView& job, const Words& arguments) {
+  Environment env = job.env;
+  env["PATH"] = absl::StrCat(job.hook, "/bin:", job.Variable("PATH"));
+  env.emplace(kSshCarriesVariables, "1");
+  // Unlike these lists, a default hostfile gives way to the script's own.
+  env.erase("OMPI_MCA_orte_default_dash_host");
+  env.erase("PRTE_MCA_prte_default_dash_host");
+  ASSIGN_OR_RETURN(const std::string open_mpi, WriteHostfile(job, "open-mpi-hosts", " slots="));
+  env.emplace("OMPI_MCA_orte_default_hostfile", open_mpi);
+  env.emplace("PRTE_MCA_prte_default_hostfile", open_mpi);
+  ASSIGN_OR_RETURN(const std::string hydra, WriteHostfile(job, "hydra-hosts", ":"));
+  env.emplace("HYDRA_HOST_FILE", hydra);
+  env.emplace("I_MPI_HYDRA_HOST_FILE", hydra);
+  ChooseNetwork(job, arguments, env);
+  return env;
+}
+
+struct Ending {
+  int code = 0;
+  int signal = 0;
+  // Something told the program to end, so it did not fail by itself.
+  bool was_stopped = false;
+};
+
+// Runs the program as a child, and passes signals on to it.
+absl::StatusOr<Ending> RunAndWait(const std::string& path, const Words& arguments,
+                                  const Environment& env) {
+  sigset_t watched;
+  sigset_t before;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    sigaddset(&watched, signal);
+  }
+  sigprocmask(SIG_BLOCK, &watched, &before);
+  const pid_t child = fork();
+  if (child < 0) return ErrnoError("cannot start ", path);
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    Complain("mpirun", BecomeProgram(path, arguments, env).message());
+    _exit(126);
+  }
+  Ending ending;
+  int status = 0;
+  for (pid_t ended = 0; ended != child; ended = waitpid(child, &status, WNOHANG)) {
+    const int signal = sigwaitinfo(&watched, nullptr);
+    if (signal < 0 || signal == SIGCHLD) continue;
+    kill(child, signal);
+    if (signal != SIGUSR1 && signal != SIGUSR2) ending.was_stopped = true;
+  }
+  if (WIFEXITED(status)) ending.code = WEXITSTATUS(status);
+  if (WIFSIGNALED(status)) ending.signal = WTERMSIG(status);
+  return ending;
+}
+
+}  // namespace
+
+std::string NetworkOfHosts(const JobView& job) {
+  uint32_t first = 0;
+  uint32_t differing = 0;
+  for (size_t i = 0; i < job.hosts.size(); ++i) {
+    in_addr address{};
+    if (inet_pton(AF_INET, job.hosts[i].address.c_str(), &address) != 1) return "";
+    if (i == 0) first = ntohl(address.s_addr);
+    differing |= first ^ ntohl(address.s_addr);
+  }
+  const int bits = std::countl_zero(differing);
+  if (bits < 8 || bits == 32) return "";
+  const uint32_t base = first & (~uint32_t{0} << (32 - bits));
+  return absl::StrFormat("%d.%d.%d.%d/%d", base >> 24, (base >> 16) & 255, (base >> 8) & 255,
+                         base & 255, bits);
+}
+
+absl::StatusOr<int> Mpirun(const JobView& job, const std::string& name, const Words& arguments) {
+  const absl::StatusOr<std::string> real = FindRealProgram(job, name);
+  if (arguments.size() == 1 && std::ranges::count(kQuestions, arguments[0]) > 0) {
+    return real.ok() ? BecomeProgram(*real, arguments, job.env) : real.status();
+  }
+  RETURN_IF_ERROR(RequireHead(job, name));
+  if (!real.ok()) {
+    RETURN_IF_ERROR(FailJob(job.hook, std::string(real.status().message())));
+    return real.status();
+  }
+  ASSIGN_OR_RETURN(const Environment env, VariablesFor(job, arguments));
+  ASSIGN_OR_RETURN(const Ending ending, RunAndWait(*real, arguments, env));
+  const int status = ShellStatus(ending.code, ending.signal);
+  if (status != 0 && !ending.was_stopped) {
+    // MPI's processes are not Muster's ranks, so nothing else would see past a closing `exit 0`.
+    const absl::Status told =
+        FailJob(job.hook, name + " " + DescribeExit(ending.code, ending.signal));
+    if (!told.ok()) Complain(name, told.message());
+  }
+  return status;
+}
+
+}  // namespace muster

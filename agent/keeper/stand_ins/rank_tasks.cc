@@ -1,0 +1,167 @@
+#include "agent/keeper/stand_ins/rank_tasks.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/keeper/stand_ins/carried_variables.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace muster {
+namespace {
+
+// The job's socket takes names only as UTF-8.
+void AddVariables(const Environment& env, Variables& variables) {
+  for (const auto& [name, value] : env) {
+    if (ValidUtf8Length(name) == name.size()) AddVariable(variables, name, value);
+  }
+}
+
+void AddOwnLimits(v1::StartRanks& start) {
+  for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
+    rlimit own{};
+    if (getrlimit(resource, &own) != 0) continue;
+    v1::StartRanks::Limit& limit = *start.add_limits();
+    limit.set_resource(resource);
+    limit.set_soft(static_cast<int64_t>(own.rlim_cur));
+    limit.set_hard(static_cast<int64_t>(own.rlim_max));
+  }
+}
+
+// Returns the Python script among the words, or else the program.
+std::string ProgramOf(const v1::SessionCommand& command) {
+  const auto script = std::ranges::find_if(
+      command.argv(), [](const std::string& word) { return word.ends_with(".py"); });
+  return Shortened(Printable(script == command.argv().end() ? command.argv(0) : *script), 200);
+}
+
+}  // namespace
+
+RankTasks::RankTasks(EventLoop& loop, v1::SessionCommand command, Environment shared,
+                     Handlers handlers, std::function<void()> on_declined)
+    : command_(std::move(command)),
+      shared_(std::move(shared)),
+      handlers_(std::move(handlers)),
+      on_declined_(std::move(on_declined)),
+      readable_(loop, [this] {
+        if (const absl::Status status = Receive(); !status.ok()) End(status);
+      }) {}
+
+absl::Status RankTasks::Start() {
+  RETURN_IF_ERROR(HideLog());
+  ASSIGN_OR_RETURN(keeper_, KeeperConnection::Open(ValueOf(shared_, "MUSTER_HOOK")));
+  v1::JobRequest request;
+  v1::LaunchWish& wish = *request.mutable_want();
+  wish.set_launcher("srun");
+  wish.set_program(ProgramOf(command_));
+  wish.set_tasks(true);
+  wish.set_hosts(command_.step().hosts_of_ranks());
+  wish.set_ranks_per_host(command_.tasks_size());
+  readable_.WhenReadable(keeper_->fd());
+  return keeper_->Send(request);
+}
+
+// The keeper sends a launcher only those streams of its ranks that do not lead straight to the log.
+absl::Status RankTasks::HideLog() {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (!(stream == STDOUT_FILENO ? command_.returns_stdout() : command_.returns_stderr()))
+      continue;
+    ASSIGN_OR_RETURN(const Fd other, MakeMemoryFile(""));
+    hidden_[stream] = Fd(fcntl(stream, F_DUPFD_CLOEXEC, 0));
+    if (!hidden_[stream].valid() || dup2(other.get(), stream) < 0) {
+      return ErrnoError("cannot redirect the ranks' output");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void RankTasks::RestoreLog() {
+  for (const auto& [stream, fd] : std::exchange(hidden_, {})) dup2(fd.get(), stream);
+}
+
+void RankTasks::Signal(int signal) {
+  if (!keeper_) return;
+  if (started_) {
+    v1::JobRequest request;
+    request.set_signal(signal);
+    // The next read shows that the keeper has gone.
+    keeper_->Send(request).IgnoreError();
+    return;
+  }
+  // Tasks that had only just started would have died of it.
+  for (int task = 0; task < command_.tasks_size(); ++task) handlers_.on_exit(task, 0, signal);
+  End(absl::OkStatus());
+}
+
+void RankTasks::PauseOutput(bool paused) {
+  if (paused) {
+    readable_.Cancel();
+  } else if (keeper_ && !readable_.pending()) {
+    readable_.WhenReadable(keeper_->fd());
+  }
+}
+
+absl::Status RankTasks::Receive() {
+  if (keeper_) RETURN_IF_ERROR(keeper_->Read());
+  while (keeper_) {
+    ASSIGN_OR_RETURN(const std::optional<v1::JobReply> reply, keeper_->Next());
+    if (!reply) break;
+    RETURN_IF_ERROR(Handle(*reply));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RankTasks::Handle(const v1::JobReply& reply) {
+  if (reply.has_bound()) return StartRanks();
+  if (reply.has_declined()) {
+    readable_.Cancel();
+    keeper_.reset();
+    RestoreLog();
+    on_declined_();
+  } else if (reply.has_output()) {
+    v1::TaskOutput output;
+    output.set_stream(reply.output().stream());
+    output.set_data(reply.output().data());
+    output.set_logged(true);
+    handlers_.on_output(std::move(output));
+  } else if (reply.has_ended()) {
+    // If the tasks made way for a launcher's workers, there may be more exits than tasks.
+    const auto last = static_cast<uint32_t>(command_.tasks_size() - 1);
+    uint32_t rank = 0;
+    for (const v1::RankExit& exit : reply.ended().exits()) {
+      handlers_.on_exit(std::min(rank++, last), exit.code(), exit.signal());
+    }
+    End(absl::OkStatus());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RankTasks::StartRanks() {
+  v1::JobRequest request;
+  v1::StartRanks& start = *request.mutable_start();
+  shared_["PWD"] = command_.folder();
+  AddVariables(shared_, *start.mutable_env());
+  for (int task = 0; task < command_.tasks_size(); ++task) {
+    v1::StartRanks::Rank& rank = *start.add_ranks();
+    *rank.mutable_argv() = command_.argv();
+    AddVariables(TaskVariables(shared_, command_, task), *rank.mutable_env());
+  }
+  start.set_folder(command_.folder());
+  start.set_umask(command_.umask());
+  AddOwnLimits(start);
+  started_ = true;
+  return keeper_ ? keeper_->Send(request) : absl::OkStatus();
+}
+
+void RankTasks::End(const absl::Status& status) {
+  readable_.Cancel();
+  keeper_.reset();
+  RestoreLog();
+  handlers_.on_end(status);
+}
+
+}  // namespace muster

@@ -1,0 +1,133 @@
+#include "agent/keeper/stand_ins/srun.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+#include "agent/keeper/stand_ins/carried_variables.h"
+#include "agent/keeper/stand_ins/descriptors.h"
+#include "agent/keeper/stand_ins/head_only.h"
+#include "agent/keeper/stand_ins/real_program.h"
+#include "agent/keeper/stand_ins/remote_command.h"
+#include "agent/keeper/stand_ins/running_step.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/version.h"
+#include "common/job/host_ranges.h"
+#include "common/os/files.h"
+
+namespace muster {
+namespace {
+
+absl::StatusOr<Words> ListedHosts(const std::string& list_or_file) {
+  if (!absl::StrContains(list_or_file, '/')) return ExpandHosts(list_or_file);
+  ASSIGN_OR_RETURN(const std::string list, ReadFile(list_or_file));
+  return ExpandHosts(list);
+}
+
+// Recipes exclude their cluster's bad hosts, which need not be this job's.
+absl::StatusOr<std::vector<uint32_t>> ExcludedHosts(const JobView& job, const std::string& list) {
+  ASSIGN_OR_RETURN(const Words names, ListedHosts(list));
+  std::vector<uint32_t> hosts;
+  for (const std::string& name : names) {
+    if (const std::optional<uint32_t> host = job.Find(name)) hosts.push_back(*host);
+  }
+  return hosts;
+}
+
+// Returns the variables that --export asks for. Without ALL, they add to those of the job's start.
+Environment Exported(const JobView& job, const Environment& start, const std::string& list) {
+  const Words items = absl::StrSplit(list, ',', absl::SkipEmpty());
+  const auto is_all = [](const std::string& item) { return absl::EqualsIgnoreCase(item, "ALL"); };
+  Environment env = items.empty() || std::ranges::any_of(items, is_all) ? job.env : start;
+  for (const std::string& item : items) {
+    if (const size_t equals = item.find('='); equals != std::string::npos) {
+      env[item.substr(0, equals)] = item.substr(equals + 1);
+    } else if (job.env.contains(item)) {
+      env[item] = job.Variable(item);
+    }
+  }
+  return env;
+}
+
+// Steps count from 0. Each adds a byte to one file, so that two at once get different numbers.
+absl::StatusOr<uint64_t> NextStepId(const JobView& job) {
+  ASSIGN_OR_RETURN(const Fd file, Open(job.hook + "/steps", O_WRONLY | O_CREAT | O_APPEND));
+  RETURN_IF_ERROR(Annotate(WriteAll(file.get(), "."), "cannot number the step"));
+  return lseek(file.get(), 0, SEEK_CUR) - 1;
+}
+
+// Returns what every host is to run, but for its tasks.
+v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
+                                 const StepLayout& layout, const std::string& folder,
+                                 const StepOutput& output) {
+  v1::SessionCommand command;
+  command.mutable_argv()->Assign(srun.command.begin(), srun.command.end());
+  // After the PATH, Slurm looks for the program in the working folder.
+  const std::string& program = srun.command[0];
+  if (!absl::StrContains(program, '/') && PathExists(AbsolutePath(program, folder)) &&
+      !PathExists(absl::StrCat(job.hook, "/bin/", program)) &&
+      !FindRealProgram(job, program).ok()) {
+    command.set_argv(0, "./" + program);
+  }
+  command.set_folder(folder);
+  command.set_umask(umask(0));
+  umask(command.umask());
+  command.set_has_input(!srun.without_input && HasInput());
+  output.AskBack(command);
+  v1::SessionCommand::Step& step = *command.mutable_step();
+  step.set_gpus_per_task(srun.gpus_per_task);
+  // Ranks get no input, and their output comes back merged for each host.
+  const bool needs_own_streams =
+      command.has_input() || (output.TellsTasksApart() && !RunsPython(srun.command));
+  if (!needs_own_streams && TasksAreRanks(job, layout, srun.command)) {
+    step.set_hosts_of_ranks(layout.shares.size());
+  }
+  return command;
+}
+
+}  // namespace
+
+absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
+  ASSIGN_OR_RETURN(SrunArguments srun, ParseSrunArguments(arguments));
+  if (srun.wants_version) {
+    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, absl::StrCat("Muster ", Version(), "\n")));
+    return 0;
+  }
+  RETURN_IF_ERROR(RequireHead(job, "srun"));
+  if (srun.gpus_per_task == 0) {
+    srun.gpus_per_task = ParseNumber(job.Variable("SLURM_GPUS_PER_TASK"), 1, 1024).value_or(0);
+  }
+  ASSIGN_OR_RETURN(const Words names, ListedHosts(srun.hosts));
+  ASSIGN_OR_RETURN(const auto wanted, FindHosts(job, names));
+  ASSIGN_OR_RETURN(const auto excluded, ExcludedHosts(job, srun.excluded));
+  ASSIGN_OR_RETURN(const StepLayout layout, LayOutStep(job, srun, wanted, excluded));
+
+  ASSIGN_OR_RETURN(const uint64_t step_id, NextStepId(job));
+  ASSIGN_OR_RETURN(const Environment start, StartingVariables(job));
+  Environment env = Exported(job, start, srun.exported);
+  for (const auto& [name, value] : StepVariables(job, srun, layout, step_id)) env[name] = value;
+  const std::string folder = AbsolutePath(srun.folder.empty() ? "." : srun.folder);
+  ASSIGN_OR_RETURN(OwnStreams streams, OwnStreams::Open(job));
+  StepOutput output(srun, std::move(streams), folder);
+  v1::SessionCommand shared = SharedCommand(job, srun, layout, folder, output);
+  *shared.mutable_changes() = ChangesBetween(job, start, env);
+
+  std::vector<v1::SessionCommand> commands(layout.shares.size(), shared);
+  for (uint32_t node = 0; node < commands.size(); ++node) {
+    for (uint32_t task = 0; task < layout.shares[node].tasks; ++task) {
+      Settings& own = *commands[node].add_tasks()->mutable_env();
+      for (const auto& [name, value] : StepTaskVariables(job, layout, node, task)) {
+        AddSetting(own, name, value);
+        env[name] = value;
+      }
+      RETURN_IF_ERROR(output.AddTask(env, layout.tasks));
+    }
+  }
+  return RunStep(job, srun, layout, std::move(commands), output);
+}
+
+}  // namespace muster

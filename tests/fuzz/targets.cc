@@ -7,8 +7,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 #include "agent/keeper/output/tail.h"
+#include "agent/keeper/stand_ins/pdsh_arguments.h"
+#include "agent/keeper/stand_ins/reliable_stream.h"
+#include "agent/keeper/stand_ins/scontrol.h"
+#include "agent/keeper/stand_ins/ssh_arguments.h"
+#include "agent/keeper/stand_ins/step_layout.h"
 #include "common/base/address.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
@@ -89,6 +95,7 @@ void Ranges(absl::string_view input) {
   if (const auto hosts = ExpandHosts(input); Accepted(hosts)) {
     Require(hosts->size() <= kMaxHosts, "the limit on hosts");
     Require(ExpandHosts(absl::StrJoin(*hosts, ",")) == hosts, "names stand for themselves");
+    Require(ExpandHosts(CompressHosts(*hosts)) == hosts, "a compressed list reads back");
   }
   if (const auto ranks = ParseRankRanges(std::string(input)); Accepted(ranks)) {
     for (const auto& [first, last] : *ranks) Require(first <= last, "a range rises");
@@ -162,6 +169,40 @@ void Tokens(absl::string_view input) {
           "a token reads back");
 }
 
+// Each line is one argument.
+void StandInArguments(absl::string_view input) {
+  const Words words = absl::StrSplit(input, '\n');
+  const JobView job{.hosts = {{"a", "10.0.0.1"}, {"b", "10.0.0.2"}, {"c", "10.0.0.3"}}};
+  if (const auto ssh = ParseSshArguments(words); Accepted(ssh)) Accepted(job.Require(ssh->host));
+  Accepted(ParsePdshArguments(words));
+  // With a slash, scontrol would read one of this machine's files.
+  if (!absl::StrContains(input, '/')) Accepted(AnswerScontrol(job, words));
+  const absl::StatusOr<SrunArguments> srun = ParseSrunArguments(words);
+  if (!Accepted(srun)) return;
+  ExpandFilePattern(srun->output, {{"SLURM_PROCID", "1"}});
+  const absl::StatusOr<StepLayout> layout = LayOutStep(job, *srun, {}, {});
+  if (!Accepted(layout)) return;
+  uint32_t tasks = 0;
+  for (const StepLayout::Share& share : layout->shares) {
+    Require(share.host < 3 && share.tasks > 0 && share.first_task == tasks, "tasks are in order");
+    tasks += share.tasks;
+  }
+  Require(tasks > 0 && (srun->tasks == 0 || tasks == srun->tasks), "a step has all its tasks");
+}
+
+// Each line is one packet.
+void SessionPackets(absl::string_view input) {
+  ReliableStream stream;
+  stream.Send("a message that awaits its acknowledgement");
+  for (const absl::string_view packet : absl::StrSplit(input, '\n')) {
+    if (!stream.Receive(std::string(packet)).ok()) continue;
+    while (const std::optional<std::string> message = stream.TakeMessage()) {
+      Require(message->size() < input.size(), "a message is made of what was received");
+    }
+    Require(stream.TakePackets().size() <= 1, "a packet is answered at most once");
+  }
+}
+
 constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"job_file", JobFile},
     {"script", Script},
@@ -171,6 +212,8 @@ constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"log_format", LogFormat},
     {"last_output", LastOutput},
     {"token", Tokens},
+    {"stand_in_arguments", StandInArguments},
+    {"session_packets", SessionPackets},
 });
 
 }  // namespace

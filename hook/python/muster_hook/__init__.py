@@ -30,6 +30,8 @@ WORKER_MARKS = (
     ("CROSS_SIZE", "LOCAL_RANK"),
     ("PADDLE_TRAINER_ID", "PADDLE_RANK_IN_NODE"),
 )
+# Muster sets these, and torchrun takes them for the flags that its line lacks.
+TORCHRUN_PLACE = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
 
 patches = {}  # type: dict[str, str]
 
@@ -53,12 +55,17 @@ def is_on() -> bool:
 
 
 def install() -> None:
+    in_script = os.environ.get("MUSTER_LAUNCHER") in ("script", "head")
+    if in_script and not is_on():
+        # A torchrun that is to run by itself must not wait for the job's other hosts.
+        for name in TORCHRUN_PLACE:
+            os.environ.pop(name, None)
     # A second copy of the hook may be on the path, as when one host passes its path to another.
     if patches or not is_on():
         return
     patches.update(WORLDS)
     sys.meta_path.insert(0, Finder())  # type: ignore[arg-type]
-    if os.environ.get("MUSTER_LAUNCHER") not in ("script", "head"):
+    if not in_script:
         return
     patches.update(LAUNCHERS)
     is_worker = any(one in os.environ and other in os.environ for one, other in WORKER_MARKS)

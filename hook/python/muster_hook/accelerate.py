@@ -37,11 +37,12 @@ def _simple_launcher(
     """By itself this starts one process, or mpirun. In a larger job, each rank runs that."""
     if getattr(args, "mpirun_hostfile", None) and not takeover.runs_on_each_host():
         return None
+    prepare = module.prepare_simple_launcher_cmd_env
     launch = _ask(stack, args)
     if not launch:
         return None
     args.mpirun_hostfile = None
-    argv, env = module.prepare_simple_launcher_cmd_env(args)
+    argv, env = prepare(args)
     if launch.world_size == 1:
         # As under accelerate itself, a single process sees no sign of a group and so makes none.
         for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):

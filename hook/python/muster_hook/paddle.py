@@ -29,8 +29,11 @@ def _init(controllers: ModuleType, stack: contextlib.ExitStack, ctx: Any) -> Fin
     if special or args.run_mode not in (None, "collective"):
         keeper.warn("Muster takes over Paddle's launcher only for collective jobs with no tuning")
         return None
-    wish = _wish(ctx)
-    launch = takeover.ask(stack, wish)
+    argv = controllers.CollectiveController._get_entrypoint(SimpleNamespace(ctx=ctx))
+    env = ctx.get_envs()
+    logs = ["--log_dir"] if args.log_dir not in ("log", "") else []
+    others = ["--elastic_level"] if args.elastic_level > 0 else []
+    launch = takeover.ask(stack, _wish(ctx))
     if not isinstance(launch, Launch):
         if launch.alone:
             args.nnodes, args.rank, args.master, args.ips = "1", -1, None, None
@@ -38,10 +41,7 @@ def _init(controllers: ModuleType, stack: contextlib.ExitStack, ctx: Any) -> Fin
             ctx.envs = dict(os.environ)
         return None
 
-    logs = ["--log_dir"] if args.log_dir not in ("log", "") else []
-    others = ["--elastic_level"] if args.elastic_level > 0 else []
     takeover.warn_of_options("Paddle", logs, others)
-    argv = controllers.CollectiveController._get_entrypoint(SimpleNamespace(ctx=ctx))
     endpoints = _endpoints(launch)
     shared = {
         "PADDLE_MASTER": f"{launch.master_addr}:{launch.master_port}",
@@ -75,7 +75,7 @@ def _init(controllers: ModuleType, stack: contextlib.ExitStack, ctx: Any) -> Fin
             keeper.say(failure[1])
         raise SystemExit(failure[0] if failure else 0)
 
-    launch.start(ranks, {**ctx.get_envs(), **{name: str(value) for name, value in shared.items()}})
+    launch.start(ranks, {**env, **{name: str(value) for name, value in shared.items()}})
     return finish
 
 
@@ -101,8 +101,7 @@ def _wish(ctx: Any) -> Wish:
 
 def _endpoints(launch: Launch) -> list[str]:
     """Every host must come to the same list, though it knows only its own number of ranks."""
-    hosts = os.environ["MUSTER_HOSTS"].split(",")
-    hosts[0] = launch.master_addr
+    hosts = os.environ["MUSTER_HOST_ADDRESSES"].split(",")
     return [
         f"{hosts[rank * launch.host_count // launch.world_size]}:{FIRST_PORT + rank % 8192}"
         for rank in range(launch.world_size)

@@ -61,13 +61,13 @@ class Launch:
 
     def __init__(self, connection: keeper.Connection, binding: keeper.Message) -> None:
         self._connection = connection
-        self.machine_rank: int = binding.get("machineRank", 0)
-        self.host_count: int = binding["hostCount"]
-        self.first_rank: int = binding.get("firstRank", 0)
-        self.rank_count: int = binding["rankCount"]
-        self.world_size: int = binding["worldSize"]
-        self.master_addr: str = binding["masterAddr"]
-        self.master_port: int = binding["masterPort"]
+        self.machine_rank: int = binding.get("machine_rank", 0)
+        self.host_count: int = binding["host_count"]
+        self.first_rank: int = binding.get("first_rank", 0)
+        self.rank_count: int = binding["rank_count"]
+        self.world_size: int = binding["world_size"]
+        self.master_addr: str = binding["master_addr"]
+        self.master_port: int = binding["master_port"]
         # The signal that told the launcher to end, or 0.
         self.stopped_by = 0
 
@@ -169,7 +169,10 @@ def intercept(module: ModuleType, function: str, launcher: str, handler: Handler
 
 
 def ask(stack: contextlib.ExitStack, wish: Wish) -> Launch | Declined:
-    """Waits for the other hosts' launchers. If this one is to run alone, sets it up for that."""
+    """Waits for the other hosts' launchers. If this one is to run alone, sets it up for that.
+
+    There is no way back from a Launch, so read all that an unknown version might lack beforehand.
+    """
     if wish.visible_gpus is None:
         wish = wish._replace(visible_gpus=os.environ.get(gpu_variable()))
     # A string field must be UTF-8, which a file's name need not be.
@@ -178,27 +181,17 @@ def ask(stack: contextlib.ExitStack, wish: Wish) -> Launch | Declined:
     told = {name: value for name, value in wish._asdict().items() if value is not None}
     told = {name: v for name, v in told.items() if not isinstance(v, int) or 0 <= v < 1 << 32}
     connection = stack.enter_context(contextlib.closing(keeper.Connection()))
-    connection.send({"want": told})
-    reply = _receive(connection)
+    with _seeming_ready(wish):
+        connection.send({"want": told})
+        reply = _receive(connection)
     if "bound" in reply:
         return Launch(connection, reply["bound"])
     connection.close()
     declined = Declined(reply["declined"].get("alone", False))
     if declined.alone:
         # Under `script`, RANK and WORLD_SIZE count hosts, which a lone worker must not believe.
-        stack.enter_context(
-            guest.environment(
-                MUSTER_TAKEOVER=0,
-                RANK=None,
-                WORLD_SIZE=None,
-                MASTER_ADDR=None,
-                MASTER_PORT=None,
-                PET_NNODES=None,
-                PET_NODE_RANK=None,
-                PET_MASTER_ADDR=None,
-                PET_MASTER_PORT=None,
-            )
-        )
+        names = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", *muster_hook.TORCHRUN_PLACE)
+        stack.enter_context(guest.environment(MUSTER_TAKEOVER=0, **dict.fromkeys(names)))
     return declined
 
 
@@ -264,6 +257,19 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("", 0))
         return int(probe.getsockname()[1])
+
+
+@contextlib.contextmanager
+def _seeming_ready(wish: Wish) -> Iterator[None]:
+    """Listens on the master's port, as the first host's launcher does while it waits for the rest.
+
+    Some scripts start their launcher on the other hosts only once `nc -z` finds that port open.
+    """
+    with contextlib.ExitStack() as stack:
+        if wish.master_port and wish.hosts > 1 and job_number("MACHINE_RANK") == 0:
+            with contextlib.suppress(OSError, OverflowError):
+                stack.enter_context(socket.create_server(("", wish.master_port), backlog=4096))
+        yield
 
 
 def _variables(env: Mapping[str, object]) -> list[keeper.Message]:

@@ -88,6 +88,9 @@ def _launch_agent(
         _leave_function_to_torchrun(config)
         return None
     wish = _wish(config, _program(entrypoint, args))
+    # A standalone torchrun makes up an id, which would differ from host to host.
+    run_id = ("" if wish.standalone else config.run_id) or os.environ["MUSTER_JOB_ID"]
+    role, child_failed = config.role, api.ChildFailedError
     launch = _bound or takeover.ask(stack, wish)
     if not isinstance(launch, Launch):
         if launch.alone:
@@ -95,19 +98,15 @@ def _launch_agent(
         return None
 
     _warn_of_options(config)
-    # A standalone torchrun makes up an id, which would differ from host to host.
-    run_id = "" if wish.standalone else config.run_id
-    run_id = run_id or os.environ.get("MUSTER_JOB_ID", "none")
     ranks = [
         Rank(
             [entrypoint, *(_substitute(word, local) for word in args)],
-            worker_variables(launch, local, config.role, run_id),
+            worker_variables(launch, local, role, run_id),
         )
         for local in range(launch.rank_count)
     ]
-    finish = functools.partial(_finish, api.ChildFailedError, launch, wish.program)
     launch.start(ranks, os.environ)
-    return finish
+    return functools.partial(_finish, child_failed, launch, wish.program)
 
 
 def _finish(child_failed: type[Exception], launch: Launch, program: str) -> dict[int, None]:

@@ -59,7 +59,7 @@ def patch_autograd(autograd: ModuleType) -> None:
             stop_watching()
             with guest.guard("watch the first backward pass"):
                 if muster_hook.is_on() and _trains_alone():
-                    keeper.tell({"joining": {"size": 1, "trainsAlone": True}})
+                    keeper.tell({"joining": {"size": 1, "trains_alone": True}})
         return real(*args, **kwargs)
 
     _stop_watching_backward = stop_watching

@@ -1,9 +1,11 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <optional>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 
 #include "common/job/exit_codes.h"
@@ -72,7 +74,17 @@ absl::StatusOr<uint64_t> Submit(Client& client, const Submission& submission, v1
   return job->id;
 }
 
-ExitStatus FollowJob(Client& client, uint64_t id, const LogQuery& query, bool logs_are_kept) {
+// Most warnings also go into a host's log when they arise, and the last report need not repeat
+// those.
+void DropWarningsShown(const std::string& notes, v1::JobStatus& job) {
+  auto& warnings = *job.mutable_warnings();
+  const auto shown = [&](const std::string& warning) { return absl::StrContains(notes, warning); };
+  warnings.erase(std::remove_if(warnings.begin(), warnings.end(), shown), warnings.end());
+}
+
+ExitStatus FollowJob(Client& client, uint64_t id, LogQuery query, bool logs_are_kept) {
+  std::string notes_shown;
+  query.notes_shown = &notes_shown;
   Say("job ", id, " submitted");
   const StartProgress progress(client.config(), JobWithId(id));
 
@@ -83,7 +95,8 @@ ExitStatus FollowJob(Client& client, uint64_t id, const LogQuery& query, bool lo
     RETURN_IF_ERROR(Annotate(FollowAttempts(client, placed, query, /*first_attempt=*/1),
                              "no longer following job ", id));
   }
-  ASSIGN_OR_RETURN(const v1::JobStatus ended, WaitForEnd(client, JobWithId(id)));
+  ASSIGN_OR_RETURN(v1::JobStatus ended, WaitForEnd(client, JobWithId(id)));
+  DropWarningsShown(notes_shown, ended);
   PrintToStderr(ReportOn(ended, Painter(STDERR_FILENO)) + (logs_are_kept ? LogHint(ended) : ""));
   // Under --local the cluster is removed next, so wait for the notify command to finish first.
   if (!logs_are_kept && ended.notify_job_id() != 0) {

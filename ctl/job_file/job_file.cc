@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<Setting>> ReadSettings(const YamlNode& root) {
 
 absl::Status ExplainUnreadable(const absl::Status& error, const std::string& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return Invalid(path, " is a folder; name the job file or the script in it");
+    return Invalid(path, " is a folder; name the job file in it, or a script");
   }
   return Invalid(error.message());
 }

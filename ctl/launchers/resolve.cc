@@ -168,7 +168,7 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
         absl::StrCat(JoinRaw(line.assignments), " ", JoinRaw(line.words), line.rest));
   }
   // Under `head` only the first host runs the command, and the program may be a stand-in.
-  if (line.words.empty() || &LauncherOf(spec) == &kHeadLauncher) return;
+  if (line.words.empty() || LauncherOf(spec).has_head) return;
   const Word& program = line.words[0];
   if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher(kTorchLauncher.name);
   const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
@@ -230,12 +230,7 @@ absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
 }
 
 absl::Status CheckLine(const LaunchLine& line, JobDraft& draft) {
-  if (LauncherOf(draft.spec).runs_script) {
-    if (!draft.spec.no_hook()) return absl::OkStatus();
-    return Invalid("it runs under 'launcher: ", draft.spec.launcher(),
-                   "', which needs the hook to take over launchers; remove 'hook: false', or set "
-                   "'launcher: host' to run it once a host with nothing taken over");
-  }
+  if (LauncherOf(draft.spec).runs_script) return absl::OkStatus();
   if (line.ends_in_ampersand) {
     return Invalid(
         "it ends in &, so the job would end at once; remove that, since 'ctl submit' "

@@ -77,15 +77,15 @@ absl::StatusOr<std::vector<LogSource>> AwaitSources(Client& client, const LogQue
       if (has_begun || (waited && attempt.has_end_time() && goes_on)) return sources;
       return valid;
     }
-    if (!waited) Say(valid.message(), " so far; waiting for it to start more");
+    if (!waited) Say(valid.message(), " so far. Waiting for more ranks to start");
     absl::SleepFor(absl::Milliseconds(200));
     ASSIGN_OR_RETURN(job, FetchAgain(client, request));
   }
 }
 
 // Passes a reply on, and leaves `request` asking for what comes after it.
-absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
-                  const Sinks& sinks) {
+absl::Status Take(const v1::ReadLogsReply& reply, const LogQuery& query,
+                  v1::ReadLogsRequest& request, const Sinks& sinks) {
   auto& next_sequence = *request.mutable_resume();
   for (const auto& [source, start] : reply.starts()) next_sequence[source] = start;
   request.clear_tail();
@@ -94,6 +94,9 @@ absl::Status Take(const v1::ReadLogsReply& reply, v1::ReadLogsRequest& request,
     uint64_t& expected = next_sequence[chunk.source()];
     const uint64_t lost = chunk.sequence() - std::min(expected, chunk.sequence());
     for (const auto& sink : sinks) sink->Add(chunk, lost);
+    if (query.notes_shown != nullptr && chunk.stream() == v1::LogChunk::NOTE) {
+      *query.notes_shown += chunk.data();
+    }
     expected =
         LogRecord{.stream = chunk.stream(), .sequence = chunk.sequence(), .data = chunk.data()}
             .next_sequence();
@@ -115,9 +118,9 @@ absl::Status ReadEveryLayout(Client& client, v1::JobStatus job, const LogQuery& 
     request.clear_sources();
     for (const LogSource& source : sources) request.add_sources(source.id);
     request.set_layout_number(AttemptOf(job, query.attempt).layout_number());
-    absl::Status status =
-        client.Stream(rpc::kReadLogs, request,
-                      [&](const v1::ReadLogsReply& reply) { return Take(reply, request, sinks); });
+    absl::Status status = client.Stream(
+        rpc::kReadLogs, request,
+        [&](const v1::ReadLogsReply& reply) { return Take(reply, query, request, sinks); });
     if (!absl::IsAborted(status)) return status;
     ASSIGN_OR_RETURN(job, FetchAgain(client, request));
   }

@@ -31,6 +31,8 @@ struct LogQuery {
   bool to_screen = true;
   // Made by PrepareLogFolder, or "".
   std::string folder;
+  // If set, Muster's own notes in the logs are added to this as they are shown.
+  std::string* notes_shown = nullptr;
 };
 
 // Reads "2" or "0-3,8".

@@ -47,7 +47,7 @@ std::string DescribeLauncher(const v1::JobSpec& spec) {
     return absl::StrCat(launcher.name, replaced.empty() ? "" : ", in place of ", replaced);
   }
   return absl::StrCat(launcher.name, ": the command runs once on ",
-                      &launcher == &kHeadLauncher ? "the first host" : "each host",
+                      launcher.has_head ? "the first host" : "each host",
                       ", and its launchers' workers become the ranks");
 }
 
@@ -91,7 +91,7 @@ std::string DescribeHost(const v1::Assignment& assignment) {
     if (assignment.master_port() == 0 && name.ends_with("MASTER_PORT")) shown = "(a free one)";
     variables.push_back(absl::StrCat(name, "=", shown));
   }
-  const bool runs_it = &LauncherOf(assignment.spec()) != &kHeadLauncher || host.machine_rank() == 0;
+  const bool runs_it = !LauncherOf(assignment.spec()).has_head || host.machine_rank() == 0;
   const std::string command = runs_it ? CommandText(assignment.spec().command())
                                       : "(what the first host's command sends here)";
   std::string text = absl::StrCat("\nhost ", host.name(), " (", host.address(), "), machine rank ",

@@ -109,7 +109,7 @@ TEST_F(LaunchLineTest, TheHookCanBeLeftOutOfAnyJobButAScripts) {
   EXPECT_THAT(Keys("python t.py", "hook: maybe"), HasSubstr("hook: 'maybe' is not true or false"));
   for (const char* launcher : {"script", "head", "auto"}) {
     EXPECT_THAT(Keys("cd x && torchrun t.py", absl::StrCat("hook: false\nlauncher: ", launcher)),
-                HasSubstr("remove 'hook: false', or set 'launcher: host'"));
+                HasSubstr("with the hook; leave it on, or set 'launcher: host'"));
   }
 }
 

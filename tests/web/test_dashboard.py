@@ -3,12 +3,14 @@
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
+from harness.ctl import ROOT
 from harness.waiting import LIMIT, WAIT_FOR_GO, wait_for
 from harness.web import Web, chromium
 
@@ -179,6 +181,28 @@ def test_output_stays_text_and_follows_a_restart(cluster, ctl, visit):
     expect(stranger.get_by_role("status")).to_be_empty()
     stranger.evaluate("localStorage.clear()")
     expect(stranger.get_by_role("status")).to_contain_text("run 'ctl dashboard' to sign in")
+
+
+def test_a_scripts_ranks_are_shown_as_they_come_and_go(ctl, visit):
+    shutil.copy(ROOT / "tests/harness/tiny_launcher.py", ctl.work)
+    launch = "python3 tiny_launcher.py ranks_per_host={} -- sh -c 'echo of $WORLD_SIZE'\n".format
+    script = f"echo first\n{WAIT_FOR_GO}\n{launch(3)}{launch(2)}echo last >&2; exit 3"
+    ctl("submit", ctl.write("go.sh", script), "--set", "gpus=0")
+    page = visit(ctl)
+    page.get_by_role("link", name="job 1").click()
+    expect(page.get_by_role("log")).to_have_text(re.compile(r"\[a\] first\s*$"))
+    expect(page.get_by_role("button", name="rank 0: not started")).to_be_visible()
+
+    ctl.write("go", "")
+    expect(page.locator("h1")).to_contain_text("Job 1 failed")
+    expect(page.get_by_role("log")).to_contain_text("[a] last")
+    lines = page.get_by_role("log").text_content().splitlines()
+    assert sorted(line for line in lines if line.startswith("[rank")) == sorted(
+        f"[rank {rank}] of {size}" for size in (3, 2) for rank in range(size)
+    )
+    expect(page.locator(".host")).to_have_text("a✕ at fault✓0✓1")
+    expect(page.get_by_role("status")).to_be_empty()
+    photograph(page, "script")
 
 
 def test_a_name_cannot_reorder_the_words_around_it(ctl, visit):

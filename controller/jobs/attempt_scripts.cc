@@ -56,7 +56,13 @@ void Attempt::AnswerLaunchers(absl::Time now) {
 
 void Attempt::JudgeWorlds(int machine_rank, absl::Time now) {
   if (record_.has_stop_time() || warned_of_split_) return;
-  WorldCheck check = CheckWorlds(job_.spec(), record_, machine_rank);
+  if (LauncherOf(job_.spec()).one_process_per_host) {
+    // Muster has told such a rank of no world.
+    v1::AttemptReport& report = *record_.mutable_assignments(machine_rank)->mutable_report();
+    for (v1::JoinedWorld& world : *report.mutable_worlds())
+      world.set_members(v1::JoinedWorld::OTHERS);
+  }
+  const WorldCheck check = CheckWorlds(job_.spec(), record_, machine_rank);
   if (check.formed && !record_.world_formed()) {
     record_.set_world_formed(true);
     changed_ = true;

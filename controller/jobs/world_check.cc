@@ -144,13 +144,18 @@ void CheckOthers(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, cons
 WorldCheck CheckWorlds(const v1::JobSpec& spec, const v1::AttemptRecord& attempt,
                        int machine_rank) {
   const v1::AssignmentRecord& assignment = attempt.assignments(machine_rank);
+  const auto& worlds = assignment.report().worlds();
+  const bool has_ranks =
+      attempt.has_launched() || std::ranges::count(worlds, World::RANKS, &World::members) > 0;
   WorldCheck check;
-  for (const World& world : assignment.report().worlds()) {
-    if (world.members() == World::RANKS && !LauncherOf(spec).one_process_per_host) {
+  for (const World& world : worlds) {
+    // Once the job has its world, others are those of samplers, converters and the like. But
+    // processes that are not ranks may only seem to have formed it, until all of them have joined.
+    const bool excused =
+        (attempt.world_formed() || check.formed) && (has_ranks || world.size() == 1);
+    if (world.members() == World::RANKS) {
       CheckRanks(spec, attempt, assignment.host(), world, check);
-    } else if (world.members() == World::ESCAPED_WORKERS ||
-               !(attempt.world_formed() || check.formed)) {
-      // Once the job has its world, others are those of samplers, converters and the like.
+    } else if (world.members() == World::ESCAPED_WORKERS || !excused) {
       CheckOthers(spec, attempt, world, check);
     }
   }

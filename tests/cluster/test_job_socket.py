@@ -50,8 +50,8 @@ def test_only_the_jobs_user_reaches_the_socket_and_the_folder_ends_with_the_job(
     connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1] + '/socket')"
     script = f'python3 -c "{connect}" $MUSTER_HOOK && echo "hook=$MUSTER_HOOK"; {WAIT_FOR_GO}'
     job = theirs.submit(script, launcher="script")
-    theirs.wait_for_output(job, "\nhook=/")
-    folder = Path(theirs("logs", job).stdout.split("\nhook=")[1].strip())
+    theirs.wait_for_output(job, "hook=/")
+    folder = Path(theirs("logs", job).stdout.split("hook=")[-1].strip())
     stranger = subprocess.run(
         ["/usr/bin/python3", "-c", connect, folder], user="daemon", capture_output=True, text=True
     )

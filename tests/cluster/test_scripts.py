@@ -216,9 +216,7 @@ def test_separate_worlds_under_another_launcher_are_only_a_warning(ctl):
 def test_a_launcher_that_escapes_the_hook_is_found_and_explained(ctl):
     worker = "TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=1 sleep 600"
     _, job = run(ctl, f"python3 -I -c 'import os; os.system(\"exec env {worker}\")'", status=125)
-    assert "on a, 1 worker joined a world of 1" in job["cause"]["message"] or (
-        "on b, 1 worker joined a world of 1" in job["cause"]["message"]
-    )
+    assert re.search("on [ab], 1 worker joined a world of 1", job["cause"]["message"])
     assert "started with -I, which keeps Muster's hook out" in job["cause"]["last_output"]
 
 

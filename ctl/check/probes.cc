@@ -24,10 +24,8 @@ namespace {
 
 // Completes `task` with what all probes share.
 v1::JobSpec MakeProbe(v1::JobSpec job, Task task) {
-  std::string program =
+  const std::string program =
       job.command().has_argv() ? job.command().argv().words(0) : job.launch().program();
-  // Under `head` the program may be a stand-in, which only that launcher puts on the PATH.
-  if (LauncherOf(job).has_head && !IsPython(program)) program.clear();
   // The probe replaces the job's command, but each host must still have that command's program.
   job.mutable_launch()->set_program(program);
   task.name = "check";

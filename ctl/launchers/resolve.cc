@@ -35,6 +35,9 @@ constexpr auto kVariables = std::to_array<LauncherVariable>({
     {"WORLD_SIZE", Meaning::kReplaced},
 });
 
+// Under `head`, Muster's own programs of these names are on the PATH.
+constexpr char kStandIns[] = "srun scontrol ssh pdsh mpirun mpiexec";
+
 // Bash's own commands, which no host has to have as programs.
 constexpr char kShellWords[] =
     ". : [ [[ ! { alias builtin case cd command declare echo enable eval exit export false for "
@@ -167,9 +170,13 @@ void KeepCommand(const LaunchLine& line, bool assignments_changed, JobDraft& dra
     spec.mutable_command()->set_shell(
         absl::StrCat(JoinRaw(line.assignments), " ", JoinRaw(line.words), line.rest));
   }
-  // Under `head` only the first host runs the command, and the program may be a stand-in.
-  if (line.words.empty() || LauncherOf(spec).has_head) return;
+  if (line.words.empty()) return;
   const Word& program = line.words[0];
+  if (LauncherOf(spec).has_head && Lists(kStandIns, program.text)) {
+    // No host has to have this program, but the first word of an argv would be looked for.
+    spec.mutable_command()->set_shell(CommandText(spec.command()));
+    return;
+  }
   if (spec.launcher().empty() && IsPython(program.text)) spec.set_launcher(kTorchLauncher.name);
   const bool changes_path = absl::StrContains(" " + JoinRaw(line.assignments), " PATH=");
   const bool defines_function = absl::StartsWith(absl::StripLeadingAsciiWhitespace(line.rest), "(");

@@ -7,6 +7,9 @@ _ctl() {
   local ctl=${1/#\~/$HOME} word=$2 before=$3 command=${COMP_WORDS[1]} choices
   if ((COMP_CWORD == 1)); then
     choices=$("$ctl" --help | sed -n 's/^  \([a-z]\+\)  \+[A-Z].*/\1/p')
+  elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
+    # These words are the job's own.
+    return
   elif [[ $word == -* ]]; then
     choices=$("$ctl" "$command" --help 2>/dev/null | sed -n 's/^  \(-.,\)\?\(--[a-z-]\+\).*/\2/p')
   else

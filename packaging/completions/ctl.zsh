@@ -6,6 +6,9 @@ local -a choices
 
 if (( CURRENT == 2 )); then
   choices=(${(f)"$($ctl --help | sed -n 's/^  \([a-z]\+\)  \+\([A-Z]\)/\1:\2/p')"})
+elif (( ${words[(i)--]} < CURRENT )); then
+  # These words are the job's own.
+  _files; return
 elif [[ $PREFIX == -* ]]; then
   choices=(${(f)"$($ctl $command --help 2>/dev/null |
     sed -n 's/^  \(-.,\)\?\(--[a-z-]\+\).*  /\2:/p')"})

@@ -71,6 +71,8 @@ def test_a_command_needs_no_file(ctl):
     two = ["--set", "ranks_per_host=2"]
     assert lines_of(ctl("run", *two, "--", "echo $RANK")) == ["[rank 0] 0", "[rank 1] 1"]
     assert ctl("run", "--set", "gpus=0", "--", "echo", "$RANK").stdout == "$RANK\n"
+    tasks = ctl("run", "--set", "hosts=2", "--", "srun", "-n", 2, "printenv", "SLURM_PROCID")
+    assert lines_of(tasks) == ["[a] 0", "[b] 1"]
     assert "words after --" in ctl("run", "go.sh", "extra", status=2).stderr
 
 

@@ -10,7 +10,7 @@ target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
 # muster-keeper is linked statically, so libfaketime cannot reach it.
 muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper keeper_stand_ins)
 
-muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame job_file keeper_output keeper_stand_ins logs log_store)
+muster_library(fuzz_targets SOURCES fuzz/targets.cc USES blame job_file keeper_script keeper_stand_ins logs log_store)
 muster_library(fuzz_entry SOURCES fuzz/entry.cc USES fuzz_targets)
 if(MUSTER_SANITIZE MATCHES fuzzer)
   muster_program(fuzzer SOURCES $<TARGET_OBJECTS:fuzz_entry> USES fuzz_targets -fsanitize=fuzzer)

@@ -21,8 +21,9 @@ class FullCluster {
  public:
   FullCluster(int hosts, std::string mix) : hosts_(hosts), mix_(std::move(mix)) {
     v1::Hello hello;
-    for (int gpu = 0; gpu < 8; ++gpu)
+    for (int gpu = 0; gpu < 8; ++gpu) {
       hello.mutable_info()->add_devices()->set_id(absl::StrCat(gpu));
+    }
     for (int i = 0; i < hosts; ++i) {
       hello.mutable_info()->set_address(absl::StrCat("10.0.", i / 250, ".", i % 250));
       cluster_.OnHello(absl::StrCat("host", i), hello, now_);

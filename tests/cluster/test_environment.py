@@ -63,9 +63,10 @@ def test_the_one_host_that_lacks_something_is_named(ctl, keys, message):
 
 
 def test_a_script_is_not_run_once_a_gpu_unless_that_is_meant(ctl):
-    assert "set 'launcher: host'" in ctl.run("sh -c true", launcher="auto", status=125).stderr
-    for keys in ({"gpus": 1}, {"ranks_per_host": 2}):
-        ctl.run("sh -c true", launcher="auto", **keys)
+    def runs(**keys):
+        return ctl.run("sh -c 'echo $((6 * 7))ran'", launcher="auto", **keys).stdout.count("42ran")
+
+    assert [runs(), runs(gpus=1), runs(ranks_per_host=2)] == [1, 1, 2]
 
 
 def test_the_shells_tuning_travels_but_not_what_describes_its_machine(ctl):

@@ -9,7 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/hook/job_request.h"
 #include "agent/keeper/output/tail.h"
+#include "agent/keeper/script/launch_request.h"
 #include "agent/keeper/stand_ins/pdsh_arguments.h"
 #include "agent/keeper/stand_ins/reliable_stream.h"
 #include "agent/keeper/stand_ins/scontrol.h"
@@ -203,6 +205,22 @@ void SessionPackets(absl::string_view input) {
   }
 }
 
+// Any user's job can make a keeper that runs as root read this.
+void JobSocketRequest(absl::string_view input) {
+  const absl::StatusOr<v1::JobRequest> request = ParseJobRequest(std::string(input));
+  if (!Accepted(request)) return;
+  const v1::LaunchWish& wish = request->want();
+  const std::string shown =
+      absl::StrCat(request->warning(), " ", request->failure(), " ", wish.launcher(), " ",
+                   wish.program(), " ", wish.master_addr());
+  Require(Printable(shown) == shown && shown.size() < 4000,
+          "a request's texts are fit for a status");
+  Require(v1::LaunchWish().ParseFromString(wish.SerializeAsString()), "a wish can be sent");
+  Require(RanksOf(request->start(), {}).ranks_size() == request->start().ranks_size(),
+          "no rank is lost");
+  InheritanceOf(request->start(), {}, {}, {});
+}
+
 constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"job_file", JobFile},
     {"script", Script},
@@ -212,6 +230,7 @@ constexpr auto kTargets = std::to_array<FuzzTarget>({
     {"log_format", LogFormat},
     {"last_output", LastOutput},
     {"token", Tokens},
+    {"job_socket", JobSocketRequest},
     {"stand_in_arguments", StandInArguments},
     {"session_packets", SessionPackets},
 });

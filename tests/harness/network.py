@@ -32,8 +32,11 @@ class Machine:
 class Network:
     def __init__(self):
         self.hub = Machine("hub", "10.77.0.1")
+        # Without a MAC address of its own, a bridge takes its lowest port's. A new machine could
+        # change that, and cut the others off until their ARP entries had expired.
         self.hub.shell(
-            "ip link add bridge0 type bridge; ip address add 10.77.0.1/24 dev bridge0;"
+            "ip link add bridge0 address 02:00:00:00:00:01 type bridge;"
+            "ip address add 10.77.0.1/24 dev bridge0;"
             "ip link set bridge0 up"
         )
         self.machines = {}

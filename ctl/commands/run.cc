@@ -79,7 +79,7 @@ absl::StatusOr<uint64_t> Submit(Client& client, const Submission& submission, v1
 void DropWarningsShown(const std::string& notes, v1::JobStatus& job) {
   auto& warnings = *job.mutable_warnings();
   const auto shown = [&](const std::string& warning) { return absl::StrContains(notes, warning); };
-  warnings.erase(std::remove_if(warnings.begin(), warnings.end(), shown), warnings.end());
+  warnings.erase(std::ranges::remove_if(warnings, shown).begin(), warnings.end());
 }
 
 ExitStatus FollowJob(Client& client, uint64_t id, LogQuery query, bool logs_are_kept) {

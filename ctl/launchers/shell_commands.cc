@@ -74,7 +74,8 @@ class Lister {
         if (raw == "(" && words.size() == 1) next_function_ = words[0].text;
         Add(std::exchange(words, {}), depth);
         if (raw != "\n" || !delimiter) continue;
-        const size_t end = EndOfHereDocument(text, token->end, *std::exchange(delimiter, {}));
+        const size_t end = EndOfHereDocument(text, token->end, *delimiter);
+        delimiter.reset();
         // With no such line, the << was a shift, as in `(( n = 1 << 4 ))`.
         if (end != absl::string_view::npos) {
           tokenizer.SkipTo(end);

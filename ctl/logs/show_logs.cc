@@ -68,10 +68,11 @@ absl::StatusOr<std::vector<LogSource>> AwaitSources(Client& client, const LogQue
   for (bool waited = false;; waited = true) {
     const v1::AttemptStatus& attempt = AttemptOf(job, query.attempt);
     std::vector<LogSource> sources = ChooseSources(attempt, query);
-    const absl::Status valid = CheckRanksChosen(job.id(), attempt, query, sources);
+    absl::Status valid = CheckRanksChosen(job.id(), attempt, query, sources);
     const bool has_begun = request.has_layout_number();
-    if (valid.ok() || (query.follow && !sources.empty() && attempt.layout_number() > 0))
+    if (valid.ok() || (query.follow && !sources.empty() && attempt.layout_number() > 0)) {
       return sources;
+    }
     if (!query.follow || !MayGainRanks(job, attempt)) {
       const bool goes_on = !HasEnded(job.state()) || query.attempt < job.attempt();
       if (has_begun || (waited && attempt.has_end_time() && goes_on)) return sources;

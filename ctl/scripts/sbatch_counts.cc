@@ -83,7 +83,9 @@ class Counts {
     ASSIGN_OR_RETURN(std::optional<uint64_t> gpus, GpusOfAHost());
     ASSIGN_OR_RETURN(std::optional<uint64_t> tasks, TasksOfAHost(gpus));
     // Several tasks a host are the ranks, so the job's own count of ranks replaces theirs.
-    if (own_ranks_ && (tasks > 1 || (!tasks && (tasks_.option || tasks_per_node_.option)))) {
+    const bool unreadable =
+        !tasks && (tasks_.option != nullptr || tasks_per_node_.option != nullptr);
+    if (own_ranks_ && (tasks > 1 || unreadable)) {
       tasks = spec_.ranks_per_host();
     }
     if (!gpus && gpus_per_task_.count) gpus = *gpus_per_task_.count * tasks.value_or(1);
@@ -132,6 +134,7 @@ class Counts {
     ASSIGN_OR_RETURN(const std::vector<v1::HostRequest> hosts,
                      ReadHostfile(AbsolutePath(list.value, draft_.folder)));
     std::vector<std::string> names;
+    names.reserve(hosts.size());
     for (const v1::HostRequest& host : hosts) names.push_back(host.name());
     return names;
   }
@@ -164,10 +167,11 @@ class Counts {
       }
     }
     if (seen.size() >= nodes_.count.value_or(0)) return absl::OkStatus();
-    return BadValue(list,
-                    absl::StrCat("it names ", seen.size(), " of the job's ", *nodes_.count,
-                                 " hosts, and Muster needs all of them named or none"),
-                    "hosts");
+    return BadValue(
+        list,
+        absl::StrCat("it names ", seen.size(), " of the job's ", nodes_.count.value_or(0),
+                     " hosts, and Muster needs all of them named or none"),
+        "hosts");
   }
 
   // Returns one host's share of a total.
@@ -189,7 +193,7 @@ class Counts {
   absl::StatusOr<std::optional<uint64_t>> TasksOfAHost(std::optional<uint64_t> gpus) const {
     // As in sbatch, --ntasks comes first, and --ntasks-per-node is then only the most.
     if (tasks_.count) return Share(tasks_, "ranks_per_host", own_ranks_);
-    if (tasks_per_gpu_.count && gpus > 0) return *tasks_per_gpu_.count * *gpus;
+    if (tasks_per_gpu_.count && gpus && *gpus > 0) return *tasks_per_gpu_.count * *gpus;
     return tasks_per_node_.count;
   }
 

@@ -38,8 +38,7 @@ v1::Command ArgvOf(const std::vector<std::string>& words) {
 // Returns the script's path within the job's folder, or nothing if an upload would not hold it.
 std::optional<std::string> PathInUpload(const ScriptFile& script, const v1::JobSpec& spec) {
   std::error_code error;
-  const fs::path within =
-      fs::relative(script.path, ExpandHome(spec.workdir(), HomeFolder()), error);
+  fs::path within = fs::relative(script.path, ExpandHome(spec.workdir(), HomeFolder()), error);
   if (error || within.empty() || *within.begin() == "..") return std::nullopt;
   return within;
 }

@@ -32,8 +32,9 @@ class ScriptTest : public testing::Test {
     std::string text = absl::StrCat("hosts=", HostCount(spec));
     for (const v1::HostRequest& host : spec.hosts()) absl::StrAppend(&text, ",", host.name());
     if (spec.gpus().has_count()) absl::StrAppend(&text, " gpus=", spec.gpus().count());
-    if (const uint32_t tasks = spec.launch().tasks_per_host())
+    if (const uint32_t tasks = spec.launch().tasks_per_host()) {
       absl::StrAppend(&text, " tasks=", tasks);
+    }
     if (spec.ranks_per_host() > 0) absl::StrAppend(&text, " ranks=", spec.ranks_per_host());
     return text;
   }

@@ -91,6 +91,7 @@ class Attempt {
   void Judge();
 
   void OnScriptNews(int machine_rank, absl::Time now);
+  bool HeadHasFinished() const;
   void RemindOfScript(int machine_rank);
   void AnswerLaunchers(absl::Time now);
   void JudgeWorlds(int machine_rank, absl::Time now);

@@ -26,22 +26,22 @@ void Attempt::OnRelay(int machine_rank, const v1::Relay& relay) {
 }
 
 void Attempt::OnScriptNews(int machine_rank, absl::Time now) {
-  const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
   last_script_news_ = now;
   if (!record_.has_stop_time()) AnswerLaunchers(now);
-  if (machine_rank == 0 && LauncherOf(job_.spec()).has_head && IsFinished(assignment) &&
-      !record_.has_stop_time()) {
-    RemindAll();
-  }
+  if (record_.has_stop_time() || !HeadHasFinished()) return;
+  // A host that was slow to start has missed the order to wind up.
+  machine_rank == 0 ? RemindAll() : Remind(machine_rank);
+}
+
+bool Attempt::HeadHasFinished() const {
+  return LauncherOf(job_.spec()).has_head && IsFinished(record_.assignments(0));
 }
 
 void Attempt::RemindOfScript(int machine_rank) {
   const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
   if (HasLaunchToCarryOut(assignment))
     *NewOrder(machine_rank).mutable_launch() = assignment.launch();
-  if (LauncherOf(job_.spec()).has_head && IsFinished(record_.assignments(0))) {
-    NewOrder(machine_rank).mutable_wind_up();
-  }
+  if (HeadHasFinished()) NewOrder(machine_rank).mutable_wind_up();
 }
 
 void Attempt::AnswerLaunchers(absl::Time now) {

@@ -1,7 +1,9 @@
 """`launcher: script`: how a script's launchers become ranks. tests/frameworks has the real ones."""
 
+import os
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -180,6 +182,18 @@ def test_a_launch_waits_for_a_controller_that_is_away(ctl, cluster):
     cluster.controller.start()
     ctl("wait", job)
     assert rank_log(ctl, 3) == "rank 3 of 4 on b\n"
+
+
+def test_a_host_that_starts_after_the_head_has_finished_still_winds_up(ctl, cluster):
+    check = f"[ $MUSTER_HOST = b ] || {WAIT_FOR_GO}"
+    job = ctl.submit("touch ran", launcher="head", hosts=["a", "b"], precheck=[check])
+    wait_for(lambda: ctl.status(job).get("waiting_for") == "a to get ready")
+    (keeper,) = cluster.keepers("b")
+    os.kill(keeper, signal.SIGSTOP)
+    ctl.write("go", "")
+    wait_for(lambda: (ctl.work / "ran").exists() and not cluster.keepers("a"))
+    os.kill(keeper, signal.SIGCONT)
+    ctl("wait", job)
 
 
 @pytest.mark.parametrize(

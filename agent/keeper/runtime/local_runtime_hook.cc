@@ -28,7 +28,7 @@ void LocalRuntime::MakeHookFolder() {
         if (plan_.has_script()) {
           supervisor_.OnPrepared(MakeFault(v1::Fault::HOST, why), clock_.Now());
         } else {
-          Note("warning: " + why + "; the worlds that ranks join are not checked");
+          supervisor_.AddWarning(Printable(why) + "; the worlds that ranks join are not checked");
         }
       });
 }

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 
 #include "agent/keeper/preparation/nccl_config.h"
+#include "agent/keeper/stand_ins/stand_ins.h"
 #include "agent/keeper/supervisor/fault.h"
 #include "common/base/status.h"
 #include "common/os/signals.h"
@@ -111,9 +112,14 @@ absl::StatusOr<RunningStep> Preparation::StartFinalChecks(int errors) {
   if (!jobs_own.contains(kNcclInterfaceVariable)) {
     nccl_files = NcclConfigFiles(jobs_own, plan_.account().home());
   }
-  return StartTool(
-      {plan_.programs().begin(), plan_.programs().end()}, /*check_only=*/true, errors,
-      [&] { return AnyNamesNcclInterface(nccl_files) ? kNcclConfigNamesInterface : 0; });
+  std::vector<std::string> programs(plan_.programs().begin(), plan_.programs().end());
+  // The stand-ins are put on the PATH only after these checks.
+  std::erase_if(programs, [&](const std::string& name) {
+    return plan_.has_script() && std::ranges::count(kStandIns, name) > 0;
+  });
+  return StartTool(std::move(programs), /*check_only=*/true, errors, [&] {
+    return AnyNamesNcclInterface(nccl_files) ? kNcclConfigNamesInterface : 0;
+  });
 }
 
 absl::StatusOr<RunningStep> Preparation::StartTool(std::vector<std::string> argv, bool check_only,

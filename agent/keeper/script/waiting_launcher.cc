@@ -24,8 +24,11 @@ WaitingLauncher::WaitingLauncher(EventLoop& loop, JobSocket& socket, Output& out
       }) {
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
     const std::string pipe = PipeOf(client.pid, stream);
-    if (!output.IsLog(pipe) || std::ranges::count(start.copied_streams(), stream) > 0) {
+    if (!output.IsLog(pipe)) {
       copied_[stream] = pipe;
+    } else if (std::ranges::count(start.copied_streams(), stream) > 0) {
+      // The copy goes to another host, so no echo of it will come here.
+      copied_[stream].clear();
     }
   }
   ended_.mutable_ended();

@@ -198,6 +198,7 @@ TEST(CarriedVariables, AreTheScriptsChangesOnTopOfTheOtherHostsOwn) {
   script["GPUS"] = script["MUSTER_HOST"] = "changed";
   script["MASTER_ADDR"] = "gpu2";
   v1::SessionCommand command;
+  command.set_hook("/tmp/hook-a");
   *command.mutable_changes() = ChangesBetween(ThreeHosts(), start, script);
   const Environment there = SharedVariables({{"MUSTER_HOOK", "/tmp/hook-b"},
                                              {"MUSTER_GPU_VARIABLE", "GPUS"},

@@ -112,6 +112,12 @@ absl::Status HookFolder::Fill(const v1::Plan& plan) {
       const std::string link = absl::StrCat(path_, "/bin/", name);
       if (symlink(program.c_str(), link.c_str()) != 0) return ErrnoError("cannot make ", link);
     }
+    // The job's user can make no file here, and srun needs one.
+    ASSIGN_OR_RETURN(const Fd steps, Open(path_ + kStepsFile, O_WRONLY | O_CREAT | O_EXCL));
+    const v1::Account& user = plan.account();
+    if (user.uid() != geteuid() && fchown(steps.get(), user.uid(), user.gid()) != 0) {
+      return ErrnoError("cannot make ", path_, kStepsFile);
+    }
     struct statvfs mount{};
     can_preload_ = fstatvfs(folder_.get(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0;
   }

@@ -27,7 +27,6 @@ void AddSetting(Settings& settings, absl::string_view name, const absl::AlphaNum
 v1::SessionCommand::Changes ChangesBetween(const JobView& job, const Environment& start,
                                            const Environment& wanted) {
   v1::SessionCommand::Changes changes;
-  changes.set_hook(job.hook);
   for (const auto& [name, value] : wanted) {
     const auto before = start.find(name);
     if (BelongsToHost(start, name) || (before != start.end() && before->second == value)) continue;
@@ -45,7 +44,7 @@ Environment SharedVariables(Environment own, const v1::SessionCommand& command) 
   const std::string hook = ValueOf(own, "MUSTER_HOOK");
   for (const std::string& name : command.changes().unset()) own.erase(name);
   for (const v1::SessionCommand::Setting& setting : command.changes().set()) {
-    own[setting.name()] = absl::StrReplaceAll(setting.value(), {{command.changes().hook(), hook}});
+    own[setting.name()] = absl::StrReplaceAll(setting.value(), {{command.hook(), hook}});
   }
   // A first-level `bash -c` whose input is a socket reads ~/.bashrc in place of $BASH_ENV.
   if (!ParseNumber(ValueOf(own, "SHLVL"), 1, UINT32_MAX).ok()) own["SHLVL"] = absl::StrCat(1);

@@ -89,10 +89,22 @@ absl::StatusOr<std::map<int, Fd>> ForkedTasks::Connect(const v1::SessionCommand&
 
 void ForkedTasks::Signal(int signal) {
   if (signal == SIGKILL) {
+    stop_signal_ = 0;
     KillDescendants();
-    return;
+  } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+    for (const auto& [pid, task] : running_) SignalDescendant(pid, signal);
+  } else {
+    // A shell dies at once, and its program must still get its time to save a checkpoint.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (std::exchange(stop_signal_, signal) != signal) signalled_.clear();
+    StopNewChildren();
   }
-  for (const auto& [pid, task] : running_) SignalDescendant(pid, signal);
+}
+
+void ForkedTasks::StopNewChildren() {
+  // A filter such as `tee` ends by itself, once it has passed on its program's last words.
+  const auto is_filter = [](pid_t pid) { return !PipeOf(pid, STDIN_FILENO).empty(); };
+  SignalNewChildren(stop_signal_, signalled_, is_filter);
 }
 
 void ForkedTasks::PauseOutput(bool paused) {
@@ -111,6 +123,7 @@ void ForkedTasks::Reap() {
     handlers_.on_exit(task.mapped(), WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                       WIFSIGNALED(status) ? WTERMSIG(status) : 0);
   }
+  if (stop_signal_ != 0) StopNewChildren();
   EndIfDone();
 }
 
@@ -173,6 +186,7 @@ void ForkedTasks::WriteInput() {
 
 void ForkedTasks::EndIfDone() {
   if (!running_.empty() || !handlers_.on_end) return;
+  if (stop_signal_ != 0 && !ChildrenOf(getpid()).empty()) return;
   // The death of what is killed here brings another SIGCHLD, and so another call.
   if (is_step_ && !KillDescendants().empty()) return;
   if (std::ranges::any_of(outputs_, [](const OutputPipe& pipe) { return pipe.fd.valid(); })) return;

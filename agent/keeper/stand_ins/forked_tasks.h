@@ -7,6 +7,8 @@
 #include <functional>
 #include <map>
 
+#include "absl/container/flat_hash_set.h"
+
 #include "agent/keeper/stand_ins/tasks.h"
 #include "common/os/environment.h"
 #include "common/os/event_loop.h"
@@ -50,6 +52,7 @@ class ForkedTasks : public Tasks {
   absl::StatusOr<std::map<int, Fd>> Connect(const v1::SessionCommand& command, uint32_t task);
   void ReadOutput(OutputPipe& pipe);
   void WriteInput();
+  void StopNewChildren();
   void EndIfDone();
 
   EventLoop& loop_;
@@ -61,6 +64,9 @@ class ForkedTasks : public Tasks {
   // What some task has yet to take.
   std::string input_;
   bool input_ended_ = false;
+  // While this is set, the command ends only when all that it started has.
+  int stop_signal_ = 0;
+  absl::flat_hash_set<pid_t> signalled_;
   bool is_step_ = false;
   bool paused_ = false;
 };

@@ -77,9 +77,7 @@ class FanOut {
  private:
   struct Target {
     Target(FanOut& owner, std::string typed, uint32_t rank)
-        : name(std::move(typed)),
-          host(rank),
-          timeout(owner.loop_, [this, &owner] { owner.TimeOut(*this); }) {
+        : name(std::move(typed)), host(rank), timeout(owner.loop_, [this] { TimeOut(*this); }) {
       lines.fill(LineBuffer(owner.pdsh_.labels_lines ? name + ": " : ""));
     }
     std::string name;
@@ -126,7 +124,7 @@ class FanOut {
     }
   }
 
-  void TimeOut(Target& target) {
+  static void TimeOut(Target& target) {
     target.timed_out = true;
     target.remote->Signal(SIGKILL);
     target.remote->CloseStream(STDOUT_FILENO);

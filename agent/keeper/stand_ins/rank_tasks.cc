@@ -1,6 +1,5 @@
 #include "agent/keeper/stand_ins/rank_tasks.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -52,7 +51,6 @@ RankTasks::RankTasks(EventLoop& loop, v1::SessionCommand command, Environment sh
       }) {}
 
 absl::Status RankTasks::Start() {
-  RETURN_IF_ERROR(HideLog());
   ASSIGN_OR_RETURN(keeper_, KeeperConnection::Open(ValueOf(shared_, "MUSTER_HOOK")));
   v1::JobRequest request;
   v1::LaunchWish& wish = *request.mutable_want();
@@ -63,24 +61,6 @@ absl::Status RankTasks::Start() {
   wish.set_ranks_per_host(command_.tasks_size());
   readable_.WhenReadable(keeper_->fd());
   return keeper_->Send(request);
-}
-
-// The keeper sends a launcher only those streams of its ranks that do not lead straight to the log.
-absl::Status RankTasks::HideLog() {
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (!(stream == STDOUT_FILENO ? command_.returns_stdout() : command_.returns_stderr()))
-      continue;
-    ASSIGN_OR_RETURN(const Fd other, MakeMemoryFile(""));
-    hidden_[stream] = Fd(fcntl(stream, F_DUPFD_CLOEXEC, 0));
-    if (!hidden_[stream].valid() || dup2(other.get(), stream) < 0) {
-      return ErrnoError("cannot redirect the ranks' output");
-    }
-  }
-  return absl::OkStatus();
-}
-
-void RankTasks::RestoreLog() {
-  for (const auto& [stream, fd] : std::exchange(hidden_, {})) dup2(fd.get(), stream);
 }
 
 void RankTasks::Signal(int signal) {
@@ -120,7 +100,6 @@ absl::Status RankTasks::Handle(const v1::JobReply& reply) {
   if (reply.has_declined()) {
     readable_.Cancel();
     keeper_.reset();
-    RestoreLog();
     on_declined_();
   } else if (reply.has_output()) {
     v1::TaskOutput output;
@@ -152,6 +131,8 @@ absl::Status RankTasks::StartRanks() {
   }
   start.set_folder(command_.folder());
   start.set_umask(command_.umask());
+  if (command_.returns_stdout()) start.add_copied_streams(STDOUT_FILENO);
+  if (command_.returns_stderr()) start.add_copied_streams(STDERR_FILENO);
   AddOwnLimits(start);
   started_ = true;
   return keeper_ ? keeper_->Send(request) : absl::OkStatus();
@@ -160,7 +141,6 @@ absl::Status RankTasks::StartRanks() {
 void RankTasks::End(const absl::Status& status) {
   readable_.Cancel();
   keeper_.reset();
-  RestoreLog();
   handlers_.on_end(status);
 }
 

@@ -24,8 +24,6 @@ class RankTasks : public Tasks {
   void PauseOutput(bool paused) override;
 
  private:
-  absl::Status HideLog();
-  void RestoreLog();
   absl::Status Receive();
   absl::Status Handle(const v1::JobReply& reply);
   absl::Status StartRanks();
@@ -37,8 +35,6 @@ class RankTasks : public Tasks {
   std::function<void()> on_declined_;
   std::optional<KeeperConnection> keeper_;
   Event readable_;
-  // The server's own streams, by their numbers, while something else stands in their place.
-  std::map<int, Fd> hidden_;
   bool started_ = false;
 };
 

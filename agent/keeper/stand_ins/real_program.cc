@@ -29,7 +29,7 @@ std::vector<char*> Pointers(Words& words) {
 absl::StatusOr<std::string> FindRealProgram(const JobView& job, const std::string& name) {
   const std::string folders = job.Variable("PATH");
   for (const absl::string_view folder : absl::StrSplit(folders, ':', absl::SkipEmpty())) {
-    const std::string path = absl::StrCat(folder, "/", name);
+    std::string path = absl::StrCat(folder, "/", name);
     if (access(path.c_str(), X_OK) == 0 && !AreSameFile(path, "/proc/self/exe") &&
         !AreSameFile(path, absl::StrCat(job.hook, "/bin/", name))) {
       return path;

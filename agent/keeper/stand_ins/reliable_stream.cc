@@ -57,8 +57,9 @@ std::vector<std::string> ReliableStream::TakePackets() {
   };
   const uint64_t end = acknowledged_ + std::min(unacknowledged_.size(), kWindow);
   while (sent_ < end) add(std::min<uint64_t>(end - sent_, kMostDataInPacket), false);
-  if (owes_ping_ || owes_acknowledgement_ || wants_resend_)
+  if (owes_ping_ || owes_acknowledgement_ || wants_resend_) {
     add(0, std::exchange(owes_ping_, false));
+  }
   return packets;
 }
 

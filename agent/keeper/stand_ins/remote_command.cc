@@ -59,6 +59,7 @@ absl::StatusOr<std::unique_ptr<RemoteCommand>> RemoteCommand::Start(EventLoop& l
                                                                     Handlers handlers) {
   ASSIGN_OR_RETURN(KeeperConnection keeper, KeeperConnection::Open(job.hook));
   auto remote = std::make_unique<RemoteCommand>(loop, std::move(keeper), host, std::move(handlers));
+  command.set_hook(job.hook);
   v1::ToServer message;
   *message.mutable_run() = std::move(command);
   remote->session_.Send(message);

@@ -6,6 +6,8 @@
 #include <csignal>
 #include <optional>
 
+#include "absl/strings/str_replace.h"
+
 #include "agent/keeper/stand_ins/carried_variables.h"
 #include "agent/keeper/stand_ins/descriptors.h"
 #include "agent/keeper/stand_ins/forked_tasks.h"
@@ -70,6 +72,9 @@ class Server {
     }
     command_ = command;
     shared_ = SharedVariables(CurrentEnvironment(), command);
+    for (std::string& word : *command_.mutable_argv()) {
+      absl::StrReplaceAll({{command.hook(), ValueOf(shared_, "MUSTER_HOOK")}}, &word);
+    }
     v1::ToStandIn message;
     message.set_started(true);
     session_.Send(message);

@@ -1,6 +1,7 @@
 #include "agent/keeper/stand_ins/srun.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "agent/keeper/stand_ins/real_program.h"
 #include "agent/keeper/stand_ins/remote_command.h"
 #include "agent/keeper/stand_ins/running_step.h"
+#include "agent/keeper/stand_ins/stand_ins.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
@@ -54,16 +56,29 @@ Environment Exported(const JobView& job, const Environment& start, const std::st
 }
 
 // Steps count from 0. Each adds a byte to one file, so that two at once get different numbers.
-absl::StatusOr<uint64_t> NextStepId(const JobView& job) {
-  ASSIGN_OR_RETURN(const Fd file, Open(job.hook + "/steps", O_WRONLY | O_CREAT | O_APPEND));
-  RETURN_IF_ERROR(Annotate(WriteAll(file.get(), "."), "cannot number the step"));
-  return lseek(file.get(), 0, SEEK_CUR) - 1;
+absl::StatusOr<uint64_t> NextStepId(const Fd& steps) {
+  RETURN_IF_ERROR(Annotate(WriteAll(steps.get(), "."), "cannot number the step"));
+  return lseek(steps.get(), 0, SEEK_CUR) - 1;
+}
+
+// Returns whether the step's tasks are to be ranks.
+//
+// A job has one set of ranks at a time, and each keeper gives it to the first that asks there. Two
+// steps at once could win on different hosts. So a step that is to have the ranks, itself or
+// through its launchers, holds a lock on the file until it ends.
+bool ClaimRanks(const Fd& steps, const JobView& job, const StepLayout& layout, const Words& command,
+                bool needs_own_streams) {
+  if (!needs_own_streams && TasksAreRanks(job, layout, command)) {
+    return flock(steps.get(), LOCK_EX | LOCK_NB) == 0;
+  }
+  if (TasksAreLaunchers(job, layout, command)) flock(steps.get(), LOCK_SH | LOCK_NB);
+  return false;
 }
 
 // Returns what every host is to run, but for its tasks.
 v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
                                  const StepLayout& layout, const std::string& folder,
-                                 const StepOutput& output) {
+                                 const StepOutput& output, const Fd& steps) {
   v1::SessionCommand command;
   command.mutable_argv()->Assign(srun.command.begin(), srun.command.end());
   // After the PATH, Slurm looks for the program in the working folder.
@@ -83,7 +98,7 @@ v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
   // Ranks get no input, and their output comes back merged for each host.
   const bool needs_own_streams =
       command.has_input() || (output.TellsTasksApart() && !RunsPython(srun.command));
-  if (!needs_own_streams && TasksAreRanks(job, layout, srun.command)) {
+  if (ClaimRanks(steps, job, layout, srun.command, needs_own_streams)) {
     step.set_hosts_of_ranks(layout.shares.size());
   }
   return command;
@@ -106,14 +121,15 @@ absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
   ASSIGN_OR_RETURN(const auto excluded, ExcludedHosts(job, srun.excluded));
   ASSIGN_OR_RETURN(const StepLayout layout, LayOutStep(job, srun, wanted, excluded));
 
-  ASSIGN_OR_RETURN(const uint64_t step_id, NextStepId(job));
+  ASSIGN_OR_RETURN(const Fd steps, Open(job.hook + kStepsFile, O_WRONLY | O_APPEND));
+  ASSIGN_OR_RETURN(const uint64_t step_id, NextStepId(steps));
   ASSIGN_OR_RETURN(const Environment start, StartingVariables(job));
   Environment env = Exported(job, start, srun.exported);
   for (const auto& [name, value] : StepVariables(job, srun, layout, step_id)) env[name] = value;
   const std::string folder = AbsolutePath(srun.folder.empty() ? "." : srun.folder);
   ASSIGN_OR_RETURN(OwnStreams streams, OwnStreams::Open(job));
   StepOutput output(srun, std::move(streams), folder);
-  v1::SessionCommand shared = SharedCommand(job, srun, layout, folder, output);
+  v1::SessionCommand shared = SharedCommand(job, srun, layout, folder, output, steps);
   *shared.mutable_changes() = ChangesBetween(job, start, env);
 
   std::vector<v1::SessionCommand> commands(layout.shares.size(), shared);

@@ -1,5 +1,7 @@
 #include "agent/keeper/stand_ins/stand_ins.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -16,8 +18,16 @@
 namespace muster {
 namespace {
 
+// After `srun ... &`, $! is the subshell that runs the stand-in's bash function. That shell dies of
+// `kill $!` and passes nothing on, so its death must stand for the signal.
+void EndWithSubshell(Environment& env) {
+  const auto depth = env.extract("MUSTER_SUBSHELL");
+  if (!depth.empty() && depth.mapped() != "0") prctl(PR_SET_PDEATHSIG, SIGTERM);
+}
+
 absl::StatusOr<int> Run(const std::string& name, const Words& arguments) {
   ASSIGN_OR_RETURN(JobView job, JobView::From(CurrentEnvironment()));
+  EndWithSubshell(job.env);
   if (name == "scontrol") return Scontrol(job, arguments);
   if (name == "ssh") return Ssh(job, arguments);
   if (name == "mpirun" || name == "mpiexec") return Mpirun(job, name, arguments);

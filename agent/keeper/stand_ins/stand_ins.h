@@ -12,6 +12,9 @@ namespace muster {
 
 inline constexpr std::array kStandIns = {"mpiexec", "mpirun", "pdsh", "scontrol", "srun", "ssh"};
 
+// In $MUSTER_HOOK, and the job's user's to write. srun numbers and orders its steps with it.
+inline constexpr char kStepsFile[] = "/steps";
+
 // If `argv` is that of a stand-in or of a session's server, runs it and returns its exit status.
 std::optional<int> RunAsStandIn(const std::vector<std::string>& argv);
 

@@ -123,11 +123,16 @@ absl::StatusOr<StepLayout> LayOutStep(const JobView& job, const SrunArguments& s
 }
 
 bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& command) {
-  if (layout.shares.size() != job.hosts.size() || layout.tasks % job.hosts.size() != 0)
+  if (layout.shares.size() != job.hosts.size() || layout.tasks % job.hosts.size() != 0) {
     return false;
+  }
   if (layout.shares[0].tasks > 1) return true;
   return std::ranges::none_of(command, NamesLauncher) &&
          (RunsPython(command) || job.ranks_per_host == 1);
+}
+
+bool TasksAreLaunchers(const JobView& job, const StepLayout& layout, const Words& command) {
+  return layout.shares.size() == job.hosts.size() && std::ranges::any_of(command, NamesLauncher);
 }
 
 bool RunsPython(const Words& command) {

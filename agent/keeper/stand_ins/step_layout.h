@@ -32,6 +32,9 @@ absl::StatusOr<StepLayout> LayOutStep(const JobView& job, const SrunArguments& s
 // Whether the tasks look like the job's workers, and not like launchers or a helper.
 bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& command);
 
+// Whether the step starts a launcher, such as torchrun, on every host.
+bool TasksAreLaunchers(const JobView& job, const StepLayout& layout, const Words& command);
+
 // Whether the command runs Python, even through `env`.
 bool RunsPython(const Words& command);
 

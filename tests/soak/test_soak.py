@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import shutil
 import statistics
 import threading
 import time
@@ -10,6 +11,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from harness.ctl import ROOT
 from harness.processes import memory_mib
 from harness.waiting import wait_for
 
@@ -27,6 +29,10 @@ sleep 0.$((RANDOM % 3))
 [ $RANK != $FAILING ] || exit 9
 [ $FAILING = none ] || sleep 600
 """
+# The same ranks, as the second launch of a script whose output is redirected.
+LAUNCH = "python3 -S tiny_launcher.py"
+SCRIPT = f"{LAUNCH} ranks_per_host=1 -- true; {LAUNCH} -- bash worker.sh | cat"
+SSH_LOOP = f'for h in ${{MUSTER_HOSTS//,/ }}; do ssh $h "cd $PWD; {SCRIPT}" | cat & done; wait'
 
 
 class Storm(threading.Thread):
@@ -66,8 +72,9 @@ def run_job(ctl, number):
     dice = random.Random(number)
     hosts, failing = dice.randint(1, 3), dice.choice(["none", "none", "0"])
     changes = ["--set", f"hosts={hosts}", "--env", f"NAME={number}", "--env", f"FAILING={failing}"]
+    file = dice.choice(["torch.yaml", "torch.yaml", "script.yaml", "head.yaml"])
     # One that starts while the controller is down gives up at once, having submitted nothing.
-    while "cannot reach" in (done := ctl("run", "job.yaml", *changes, status=None)).stderr:
+    while "cannot reach" in (done := ctl("run", file, *changes, status=None)).stderr:
         time.sleep(0.1)
     lost = "stopped answering" in done.stderr or "No word from" in done.stderr
     assert done.returncode == (0 if failing == "none" else 9) or lost, done.stderr
@@ -102,7 +109,10 @@ def test_no_job_or_line_is_lost_and_nothing_is_left_or_leaks(make_cluster, netwo
     cluster = make_cluster(network=network, flags=["--host-timeout", f"{HOST_TIMEOUT}s"])
     ctl = cluster.add_hosts(*HOSTS, gpus=4).ctl
     ctl.limit = 300
-    ctl.job_file(WORKER, gpus=2)
+    shutil.copy(ROOT / "tests/harness/tiny_launcher.py", ctl.work)
+    ctl.write("worker.sh", WORKER)
+    for launcher, command in {"torch": WORKER, "script": SCRIPT, "head": SSH_LOOP}.items():
+        ctl.job_file(command, gpus=2, launcher=launcher).rename(ctl.work / f"{launcher}.yaml")
     seed = int(os.environ.get("MUSTER_SOAK_SEED", random.randrange(10**6)))
     print(f"\nseed {seed}")
     storm = Storm(cluster, seed)

@@ -80,18 +80,14 @@ void AddSlurmVariables(const v1::Assignment& assignment, bool as_task, Variables
 
 void AddMpiVariables(const v1::Assignment& assignment, Variables& env) {
   const auto add = AdderTo(env, assignment.spec());
-  std::vector<std::string> slots;
-  for (const v1::JobHost& peer : assignment.peers()) {
-    slots.push_back(absl::StrCat(peer.name(), ":", assignment.spec().ranks_per_host()));
-  }
   add("OMPI_MCA_ras", "^slurm");
   add("OMPI_MCA_plm", "^slurm");
-  add("OMPI_MCA_orte_default_dash_host", absl::StrJoin(slots, ","));
   add("PRTE_MCA_ras", "^slurm");
   add("PRTE_MCA_plm", "^slurm");
-  add("PRTE_MCA_prte_default_dash_host", absl::StrJoin(slots, ","));
   add("HYDRA_RMK", "user");
   add("HYDRA_LAUNCHER", "ssh");
+  // Hydra would give every host the first one's variables, with its list of GPUs.
+  add("HYDRA_ENV", "none");
   add("I_MPI_HYDRA_BOOTSTRAP", "ssh");
 }
 

@@ -6,9 +6,10 @@
 
 namespace muster {
 
-// Neither function adds a variable that the job's `env` sets. Both read the assignment's `peers`.
+// Neither function adds a variable that the job's `env` sets.
 
 // Adds the SLURM_* of a batch script or, with `as_task`, those of a step with one task a host.
+// It reads the assignment's `peers`.
 void AddSlurmVariables(const v1::Assignment& assignment, bool as_task, Variables& env);
 
 // Makes Open MPI 4 and 5, MPICH and Intel MPI pass over Slurm, and reach the job's hosts with the

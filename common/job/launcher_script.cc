@@ -41,6 +41,7 @@ void AddSharedVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
   kHostLauncher.add_variables(assignment, launch);
   AddPlatformVariables(assignment, *launch.mutable_default_env());
   Variables& env = *launch.mutable_env();
+  AddMpiVariables(assignment, env);
   AddVariable(env, "MUSTER_LAUNCHER", assignment.spec().launcher());
   AddVariable(env, "MUSTER_RESTARTS", assignment.spec().restarts());
   AddVariable(env, "MUSTER_GPU_VARIABLE", VisibleDevicesVariable(assignment.vendor()));
@@ -61,7 +62,6 @@ void AddScriptVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
 void AddHeadVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   AddSharedVariables(assignment, launch);
   AddSlurmVariables(assignment, /*as_task=*/false, *launch.mutable_env());
-  AddMpiVariables(assignment, *launch.mutable_env());
 }
 
 }  // namespace

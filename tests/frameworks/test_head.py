@@ -124,8 +124,9 @@ def test_mpi4py_under_open_mpi(hosts, network):
     assert found == [f"{rank} on h{rank // 2 + 1}: 10 set" for rank in range(4)]
 
     ctl.write("own-hosts", "h2 slots=2\n")
-    found, _ = workers(f"{mpirun} --hostfile own-hosts -np 2 /usr/bin/python3 mpi.py")
-    assert found == ["0 on h2: 3 None", "1 on h2: 3 None"]
+    for folder in ("", "/usr/bin/"):
+        found, _ = workers(f"{folder}{mpirun} --hostfile own-hosts -np 2 /usr/bin/python3 mpi.py")
+        assert found == ["0 on h2: 3 None", "1 on h2: 3 None"]
 
     by_path = f"/usr/bin/{mpirun} --mca btl_tcp_if_exclude lo,docker0 -np 4"
     found, _ = workers(f"{by_path} /usr/bin/python3 mpi.py")
@@ -133,3 +134,8 @@ def test_mpi4py_under_open_mpi(hosts, network):
 
     _, errors = workers(f"{mpirun} /usr/bin/python3 mpi.py fail | tee log; exit 0", status=1)
     assert "mpirun exited with status 3" in errors
+
+    # The Slurm variables of a script that runs on every host offer only one slot.
+    settings = ["launcher=script", "hosts=h2", "ranks_per_host=2"]
+    found, _ = workers(f"{mpirun} -np 2 /usr/bin/python3 mpi.py")
+    assert found == ["0 on h2: 3 None", "1 on h2: 3 None"]

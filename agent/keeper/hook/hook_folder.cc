@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/hook/mpi_hostfiles.h"
 #include "agent/keeper/hook/stand_in_function.sh.h"
 #include "agent/keeper/stand_ins/stand_ins.h"
 #include "common/base/status.h"
@@ -82,6 +83,9 @@ void HookFolder::AddScriptAids(Environment& env) const {
   for (const absl::string_view name : kStandIns) {
     env[FunctionVariable(name)] = absl::StrCat("() { ", kStandInFunctionSh, "}");
   }
+  for (const MpiHostfile& file : kMpiHostfiles) {
+    for (const char* variable : file.variables) env.emplace(variable, path_ + file.name);
+  }
 }
 
 void HookFolder::RemoveScriptAids(Environment& env) const {
@@ -111,6 +115,9 @@ absl::Status HookFolder::Fill(const v1::Plan& plan) {
     for (const absl::string_view name : kStandIns) {
       const std::string link = absl::StrCat(path_, "/bin/", name);
       if (symlink(program.c_str(), link.c_str()) != 0) return ErrnoError("cannot make ", link);
+    }
+    for (const MpiHostfile& file : kMpiHostfiles) {
+      RETURN_IF_ERROR(WriteOpenFile(path_ + file.name, HostfileText(file, plan)));
     }
     // The job's user can make no file here, and srun needs one.
     ASSIGN_OR_RETURN(const Fd steps, Open(path_ + kStepsFile, O_WRONLY | O_CREAT | O_EXCL));

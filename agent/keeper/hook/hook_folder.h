@@ -4,6 +4,8 @@
 //   socket            the job's socket, which only the job's user can open
 //   bin/              for a script: srun, ssh and the other stand-ins, as links to this program
 //   restore_hook.so   for a script: in LD_PRELOAD, to put the hook back on PYTHONPATH
+//   *-hosts           for a script: mpirun's default hostfiles
+//   steps             for a script: the one file that the job may write, which srun uses
 #pragma once
 
 #include <memory>

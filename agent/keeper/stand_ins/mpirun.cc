@@ -19,25 +19,12 @@
 #include "agent/keeper/stand_ins/real_program.h"
 #include "agent/keeper/stand_ins/ssh.h"
 #include "common/base/status.h"
-#include "common/os/fd.h"
 #include "common/os/signals.h"
 
 namespace muster {
 namespace {
 
 constexpr std::array kQuestions = {"--version", "-version", "-V", "--help", "-help", "-h", "-info"};
-
-// Open MPI and Hydra each have their own form of hostfile. `separator` stands before the count.
-absl::StatusOr<Fd> MakeHostfile(const JobView& job, absl::string_view separator) {
-  std::string text;
-  for (const JobView::Host& host : job.hosts) {
-    absl::StrAppend(&text, host.name, separator, job.ranks_per_host, "\n");
-  }
-  return MakeMemoryFile(text);
-}
-
-// The path holds while this process lives, whatever descriptors its children close.
-std::string PathOf(const Fd& file) { return absl::StrCat("/proc/", getpid(), "/fd/", file.get()); }
 
 // Open MPI refuses to have interfaces both included and excluded, so the script's choice stands.
 void ChooseNetwork(const JobView& job, const Words& arguments, Environment& env) {
@@ -59,18 +46,10 @@ void ChooseNetwork(const JobView& job, const Words& arguments, Environment& env)
   if (!interface.empty()) env.emplace("HYDRA_IFACE", interface);
 }
 
-Environment VariablesFor(const JobView& job, const Words& arguments, const std::string& open_mpi,
-                         const std::string& hydra) {
+Environment VariablesFor(const JobView& job, const Words& arguments) {
   Environment env = job.env;
   env["PATH"] = absl::StrCat(job.hook, "/bin:", job.Variable("PATH"));
   env.emplace(kSshCarriesVariables, "1");
-  // Unlike these lists, a default hostfile gives way to the script's own.
-  env.erase("OMPI_MCA_orte_default_dash_host");
-  env.erase("PRTE_MCA_prte_default_dash_host");
-  env.emplace("OMPI_MCA_orte_default_hostfile", open_mpi);
-  env.emplace("PRTE_MCA_prte_default_hostfile", open_mpi);
-  env.emplace("HYDRA_HOST_FILE", hydra);
-  env.emplace("I_MPI_HYDRA_HOST_FILE", hydra);
   ChooseNetwork(job, arguments, env);
   return env;
 }
@@ -142,9 +121,7 @@ absl::StatusOr<int> Mpirun(const JobView& job, const std::string& name, const Wo
     RETURN_IF_ERROR(FailJob(job.hook, std::string(real.status().message())));
     return real.status();
   }
-  ASSIGN_OR_RETURN(const Fd open_mpi, MakeHostfile(job, " slots="));
-  ASSIGN_OR_RETURN(const Fd hydra, MakeHostfile(job, ":"));
-  const Environment env = VariablesFor(job, arguments, PathOf(open_mpi), PathOf(hydra));
+  const Environment env = VariablesFor(job, arguments);
   ASSIGN_OR_RETURN(const Ending ending, RunAndWait(*real, arguments, env));
   const int status = ShellStatus(ending.code, ending.signal);
   if (status != 0 && !ending.was_stopped) {

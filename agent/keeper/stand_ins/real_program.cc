@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "absl/strings/str_split.h"
 
 #include "common/base/status.h"
@@ -43,7 +45,10 @@ absl::StatusOr<std::string> FindRealProgram(const JobView& job, const std::strin
 absl::Status BecomeProgram(const std::string& path, const Words& arguments,
                            const Environment& env) {
   // Given its full path as its name, Open MPI would put its own folder first on the ranks' PATH.
-  Words argv = {path.substr(path.rfind('/') + 1)};
+  // MPICH's Hydra needs that path, or it looks for its helper beside the stand-in.
+  std::error_code error;
+  const bool is_hydra = std::filesystem::canonical(path, error).extension() == ".hydra";
+  Words argv = {is_hydra ? path : path.substr(path.rfind('/') + 1)};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   Words entries;
   for (const auto& [name, value] : env) entries.push_back(absl::StrCat(name, "=", value));

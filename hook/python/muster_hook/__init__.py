@@ -30,8 +30,15 @@ WORKER_MARKS = (
     ("CROSS_SIZE", "LOCAL_RANK"),
     ("PADDLE_TRAINER_ID", "PADDLE_RANK_IN_NODE"),
 )
-# Muster sets these, and torchrun takes them for the flags that its line lacks.
-TORCHRUN_PLACE = ("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+# Muster sets these for a script, and launchers take their place in the job from them.
+PLACE = (
+    "PET_NNODES",
+    "PET_NODE_RANK",
+    "PET_MASTER_ADDR",
+    "PET_MASTER_PORT",
+    "PADDLE_NNODES",
+    "PADDLE_MASTER",
+)
 
 patches = {}  # type: dict[str, str]
 
@@ -56,9 +63,10 @@ def is_on() -> bool:
 
 def install() -> None:
     in_script = os.environ.get("MUSTER_LAUNCHER") in ("script", "head")
-    if in_script and not is_on():
-        # A torchrun that is to run by itself must not wait for the job's other hosts.
-        for name in TORCHRUN_PLACE:
+    is_worker = any(one in os.environ and other in os.environ for one, other in WORKER_MARKS)
+    if in_script and not is_worker and not is_on():
+        # A launcher that is to run by itself must not wait for the job's other hosts.
+        for name in PLACE:
             os.environ.pop(name, None)
     # A second copy of the hook may be on the path, as when one host passes its path to another.
     if patches or not is_on():
@@ -68,7 +76,6 @@ def install() -> None:
     if not in_script:
         return
     patches.update(LAUNCHERS)
-    is_worker = any(one in os.environ and other in os.environ for one, other in WORKER_MARKS)
     if is_worker and "MUSTER_RANK" not in os.environ and "--multiprocessing-fork" not in sys.argv:
         from muster_hook import keeper
 

@@ -27,7 +27,9 @@ from muster_hook.takeover import Finish, Launch, Rank, Wish
 
 DEFAULT_PORT = 29500
 # Muster gives each host its own value of these.
-HOST_VARIABLES = re.compile(r"MUSTER_.*|(PET_)?NODE_RANK|MLP_ROLE_INDEX|SLURM_(NODEID|PROCID)")
+HOST_VARIABLES = re.compile(
+    r"MUSTER_.*|BASH_FUNC_.*|(PET_)?NODE_RANK|MLP_ROLE_INDEX|SLURM_(NODEID|PROCID)"
+)
 
 
 def patch_runner(runner: ModuleType) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -25,6 +26,9 @@ def patch(controllers: ModuleType) -> None:
 
 def _init(controllers: ModuleType, stack: contextlib.ExitStack, ctx: Any) -> Finish | None:
     args = ctx.args
+    if ctx.node.device.labels == [""]:
+        # Paddle takes the empty CUDA_VISIBLE_DEVICES of a job with no GPUs for one GPU.
+        ctx.node.device.labels = []
     special = any(getattr(args, name, None) for name in NOT_COLLECTIVE + TUNING)
     if special or args.run_mode not in (None, "collective"):
         keeper.warn("Muster takes over Paddle's launcher only for collective jobs with no tuning")
@@ -81,12 +85,19 @@ def _init(controllers: ModuleType, stack: contextlib.ExitStack, ctx: Any) -> Fin
 
 def _wish(ctx: Any) -> Wish:
     args = ctx.args
-    counts = [int(count) for count in str(args.nnodes or 1).split(":")]
+    nnodes, master = args.nnodes, args.master
+    # Paddle lets two variables that Muster has set override its line, but the line is the wish.
+    line, _ = sys.modules[type(ctx).__module__].parse_args()
+    if nnodes == os.environ["MUSTER_NUM_MACHINES"]:
+        nnodes = line.nnodes
+    if master == f"{os.environ.get('PET_MASTER_ADDR')}:{os.environ.get('PET_MASTER_PORT')}":
+        master = line.master
+    counts = [int(count) for count in str(nnodes or 1).split(":")]
     hosts = takeover.hosts_within(counts[0], counts[-1])
-    if args.ips and not args.master:
+    if args.ips and not master:
         hosts = len(args.ips.split(","))
     # An etcd:// address is where launchers meet, and not the workers' master.
-    address, port = takeover.split_endpoint("" if "://" in str(args.master) else args.master or "")
+    address, port = takeover.split_endpoint("" if "://" in str(master) else master or "")
     return Wish(
         "paddle.distributed.launch",
         args.training_script,

@@ -190,7 +190,7 @@ def ask(stack: contextlib.ExitStack, wish: Wish) -> Launch | Declined:
     declined = Declined(reply["declined"].get("alone", False))
     if declined.alone:
         # Under `script`, RANK and WORLD_SIZE count hosts, which a lone worker must not believe.
-        names = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", *muster_hook.TORCHRUN_PLACE)
+        names = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", *muster_hook.PLACE)
         stack.enter_context(guest.environment(MUSTER_TAKEOVER=0, **dict.fromkeys(names)))
     return declined
 

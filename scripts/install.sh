@@ -83,10 +83,40 @@ install_conda_environment() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
+# PyPI's wheel does not load without 3 GB of CUDA's libraries, and conda-forge has one for CPUs.
+install_torch_2024() {
+  local conda folder=$cache/torch2024 requirements=tests/frameworks/requirements-torch2024.txt
+  conda=$(command -v micromamba conda | head -n 1) || true
+  if [[ -z $conda ]] || is_installed "$folder" "$requirements"; then return; fi
+  step "Installing a PyTorch of 2024 into $folder"
+  rm -rf "$folder"
+  "$conda" create -q -y -p "$folder" --override-channels -c conda-forge --file "$requirements"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+# Tools that start a launcher. They borrow the frameworks, and get only what their commands import.
+install_wrappers() {
+  local folder=$cache/wrappers requirements=tests/recipes/requirements-wrappers.txt packages
+  install_framework torch
+  is_installed "$folder" "$requirements" && return
+  step "Installing LLaMA-Factory, torchtune, axolotl and xtuner into $folder"
+  "$tools/bin/uv" venv --clear --python /usr/bin/python3 "$folder"
+  "$tools/bin/uv" pip install --python "$folder" --no-deps -r "$requirements"
+  packages=$(echo "$folder"/lib/python*/site-packages)
+  echo "$cache/torch/${packages#"$folder"/}" >"$packages/frameworks.pth"
+  local name
+  for name in accelerate deepspeed torchrun trl; do
+    sed "1c#!$folder/bin/python" "$cache/torch/bin/$name" >"$folder/bin/$name"
+    chmod +x "$folder/bin/$name"
+  done
+  cp "$requirements" "$folder/requirements.txt"
+}
+
 install_frameworks() {
   install_framework torch
   install_framework paddle
   install_conda_environment
+  install_torch_2024
 }
 
 # The programs of the latest release, built from its commit by its own ./dev.

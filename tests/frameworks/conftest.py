@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.frameworks import TORCH, activate
+from harness.scripts import Scripts
 from harness.waiting import LIMIT
 
 
@@ -19,6 +20,11 @@ def hosts(make_cluster, network):
         return ctl
 
     return make
+
+
+@pytest.fixture
+def scripts(hosts, network):
+    return Scripts(hosts("h1", "h2"), network)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
-"""The same line, under its real launcher and under Muster, gives each worker the same start."""
+"""The same line gives each worker the same start: under its real launcher, pasted into a job file,
+and inside a script, where the hook takes the launcher over."""
 
 import json
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.frameworks import PADDLE, TORCH, activate, copy_example
+from harness.frameworks import PADDLE, TORCH, activate, copy_example, need_torch_2024
 
 # Each variable that may differ, with the reason.
 ALWAYS = {
@@ -39,6 +40,15 @@ ADDED = {
         "Muster gives torchrun's variables to every PyTorch worker"
     ),
 }
+# Behind a script the real launcher runs up to the start of its workers, so far less may differ.
+IN_ANY_SCRIPT = {
+    "TORCHELASTIC_ERROR_FILE": "Muster reads a rank's exception from it",
+    "BASH_FUNC_*": "they keep Muster's srun and ssh in reach, whatever becomes of PATH",
+}
+TAKEN_OVER = {
+    "TORCHELASTIC_USE_AGENT_STORE": "with no torchrun, rank 0 serves the store",
+    "TORCHELASTIC_SIGNALS_TO_HANDLE": "torchrun's own setting, which leaks to its workers",
+}
 
 FSDP = """
 compute_environment: LOCAL_MACHINE
@@ -67,6 +77,29 @@ ACCELERATE = (
 )
 
 
+def without_hook(env):
+    """Takes the hook's folder out of the lists that lead Python to it."""
+    for name in ("PYTHONPATH", "LD_PRELOAD"):
+        entries = env.pop(name, "").split(":")
+        if kept := [e for e in entries if e and not e.startswith(env.get("MUSTER_HOOK", "\0"))]:
+            env[name] = ":".join(kept)
+    return env
+
+
+def assert_same(real, ours, allowed):
+    assert real.keys() == ours.keys()
+    patterns = " ".join(ALWAYS | allowed).split()
+
+    def compared(record):
+        env = without_hook(dict(record["env"]))
+        kept = [name for name in env if not any(fnmatch(name, pattern) for pattern in patterns)]
+        return record | {"env": {name: env[name] for name in kept}}
+
+    for rank in real:
+        assert compared(ours[rank])["env"] == compared(real[rank])["env"]
+        assert compared(ours[rank]) == compared(real[rank])
+
+
 @pytest.fixture
 def compare(hosts, network):
     ctl = hosts("h1", "h2")
@@ -83,10 +116,14 @@ def compare(hosts, network):
     def records(name):
         return {path.stem: json.loads(path.read_text()) for path in (ctl.work / name).iterdir()}
 
-    def run(line, workers, allowed, machines=2, environment=TORCH, env=None):
+    def run(line, workers, allowed, in_script=TAKEN_OVER, machines=2, environment=TORCH, env=None):
+        """`allowed` is what may differ for the pasted line, and `in_script` behind a script.
+
+        None leaves that comparison out.
+        """
         activate(ctl, environment)
         shared = {"HOME": str(ctl.folder), **(env or {})}
-        for name in ("real", "muster"):
+        for name in ("real", "muster", "script"):
             (ctl.work / name).mkdir()
         base = {name: ctl.env[name] for name in ("PATH", "VIRTUAL_ENV")} | shared
         launchers = [
@@ -97,21 +134,28 @@ def compare(hosts, network):
             for node, machine in enumerate(list(network.machines.values())[:machines])
         ]
         assert [launcher.wait(ctl.limit) for launcher in launchers] == [0] * machines
-        keys = {"launcher": "auto", "hosts": ["h1", "h2"][:machines]}
-        ctl.run(line, env=shared | {"RECORDS": "muster"}, **keys)
+        real = records("real")
+        assert real.keys() == set(map(str, range(workers)))
 
-        real, ours = records("real"), records("muster")
-        assert real.keys() == ours.keys() == set(map(str, range(workers)))
-        patterns = " ".join(ALWAYS | allowed).split()
-        for rank in real:
-            for record in (real[rank], ours[rank]):
-                record["env"] = {
-                    name: value
-                    for name, value in record["env"].items()
-                    if not any(fnmatch(name, pattern) for pattern in patterns)
-                }
-            assert ours[rank]["env"] == real[rank]["env"]
-            assert ours[rank] == real[rank]
+        keys = {"launcher": "auto", "hosts": ["h1", "h2"][:machines]}
+        if allowed is not None:
+            ctl.run(line, env=shared | {"RECORDS": "muster"}, **keys)
+            assert_same(real, records("muster"), allowed)
+        if in_script is None:
+            return
+
+        ctl.write(
+            "train.sh", f"compgen -e >given-$MUSTER_HOST\nNODE=$MUSTER_MACHINE_RANK\n{line}\n"
+        )
+        keys |= {"launcher": "script", "ranks_per_host": workers // machines, "master_port": 8888}
+        ctl.run("bash train.sh", env=shared | {"RECORDS": "script"}, **keys)
+        ours = records("script")
+        assert all(record["env"]["MUSTER_RANK"] == rank for rank, record in ours.items())
+        # A script is given other platforms' names, which any launcher would pass on.
+        passed_on = set((ctl.work / "given-h1").read_text().split()) - real["0"]["env"].keys()
+        passed_on -= {"PYTHONPATH", "LD_PRELOAD"}
+        given = dict.fromkeys(passed_on, "the script was given it")
+        assert_same(real, ours, IN_ANY_SCRIPT | in_script | given)
 
     run.ctl = ctl
     return run
@@ -125,10 +169,21 @@ def test_torchrun(compare, launcher):
     compare(f"A=b {launcher} --nnodes 2 --nproc-per-node=2 {PLACE} {SCRIPT}", 4, TORCHRUN)
 
 
+@pytest.mark.parametrize("launcher", ["torchrun", "python -m torch.distributed.launch"])
+def test_torchrun_of_2024(compare, launcher):
+    line = f"{launcher} --nnodes 2 --nproc-per-node=2 {PLACE} {SCRIPT} 'on-${{local_rank}}'"
+    compare(line, 4, None, environment=need_torch_2024())
+
+
+def test_accelerate_of_2024(compare):
+    line = f"accelerate launch --config_file configs/multi_gpu.yaml {ACCELERATE}"
+    compare(line, 4, None, environment=need_torch_2024(), env={"ACCELERATE_USE_CPU": "true"})
+
+
 def test_torchrun_with_variables_in_place_of_flags(compare):
     variables = "PET_NNODES=2 PET_NPROC_PER_NODE=2 PET_ROLE=x PET_MAX_RESTARTS=2 PET_MASTER_PORT=1"
     allowed = TORCHRUN | {"PET_*": "torchrun's own settings, which leak to its workers"}
-    compare(f"{variables} torchrun {PLACE} {SCRIPT}", 4, allowed)
+    compare(f"{variables} torchrun {PLACE} {SCRIPT}", 4, allowed, in_script=None)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +209,7 @@ def test_deepspeed(compare):
     allowed = IMPORTED | ADDED
     allowed["OMP_NUM_THREADS"] = "1, as under torchrun, so that ranks do not fight over cores"
     allowed["PYTHONPATH"] = "it adds the working folder, as it does when it uses ssh"
-    compare(f"deepspeed --no_ssh --hostfile hostfile {PLACE} {SCRIPT}", 4, allowed)
+    compare(f"deepspeed --no_ssh --hostfile hostfile {PLACE} {SCRIPT}", 4, allowed, in_script={})
 
 
 def test_deepspeed_with_its_file_of_variables(compare):
@@ -167,7 +222,8 @@ def test_deepspeed_with_its_file_of_variables(compare):
     allowed = IMPORTED | ADDED | {"PDSH_*": "the runner's settings for pdsh"}
     launcher = f"PATH={pdsh.parent}:$PATH deepspeed --force_multi --no_ssh_check -H one-host"
     line = f"{launcher} --master_addr {MASTER} --master_port 8888 record.py"
-    compare(line, 1, allowed, machines=1, env={"BASE": "/base"})
+    in_script = {"PDSH_*": allowed["PDSH_*"]}
+    compare(line, 1, allowed, in_script, machines=1, env={"BASE": "/base"})
 
 
 def test_paddle(compare):
@@ -182,7 +238,12 @@ def test_paddle(compare):
         ),
     }
     line = f"python -m paddle.distributed.launch --master {MASTER}:8888 --nnodes 2 --rank $NODE"
-    compare(f"{line} --nproc_per_node 2 {SCRIPT}", 4, allowed, environment=PADDLE)
+    in_script = {
+        "LOCAL_RANK": "RANK and WORLD_SIZE no longer count hosts, and this goes with them",
+        "PADDLE_MASTER PADDLE_CURRENT_ENDPOINT PADDLE_TRAINER_ENDPOINTS": "its ports are random",
+        "POD_NAME PADDLE_BACKUP_ENV_PATH": "about the launcher's own state and files",
+    }
+    compare(f"{line} --nproc_per_node 2 {SCRIPT}", 4, allowed, in_script, environment=PADDLE)
 
 
 @pytest.fixture
@@ -215,4 +276,4 @@ def test_swift_with_no_counts(compare, swift_env):
         "ROLE_* GROUP_* TORCHELASTIC_* TORCH_NCCL_ASYNC_ERROR_HANDLING": "torchrun's, and unused",
         "MASTER_ADDR MASTER_PORT NODE_RANK": "Muster sets them under every launcher",
     }
-    compare("swift sft sft.yaml --seed 1", 1, allowed, machines=1, env=swift_env)
+    compare("swift sft sft.yaml --seed 1", 1, allowed, in_script=None, machines=1, env=swift_env)

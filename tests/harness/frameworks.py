@@ -11,13 +11,21 @@ from harness.ctl import ROOT, SYSTEM_PATH
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "muster"
 TORCH = CACHE / "torch"
+TORCH_2024 = CACHE / "torch2024"
 PADDLE = CACHE / "paddle"
+WRAPPERS = CACHE / "wrappers"
 CONDA_ROOT = CACHE / "conda"
 
 
 def activate(ctl, environment):
     """As if the user had activated it before typing ctl."""
     ctl.env |= {"PATH": f"{environment}/bin:{SYSTEM_PATH}", "VIRTUAL_ENV": str(environment)}
+
+
+def need_torch_2024():
+    if not (TORCH_2024 / "requirements.txt").exists():
+        pytest.skip("needs conda or micromamba on the PATH")
+    return TORCH_2024
 
 
 def copy_example(ctl, name):
@@ -47,3 +55,16 @@ def assert_trained_as_one(output, workers):
     checksums = re.findall(r"checksum (-?\d+\.\d+)", output)
     assert len(checksums) == workers, output
     assert len(set(checksums)) == 1, checksums
+
+
+def assert_placed(output, name, ranks_per_host, hosts=("h1", "h2")):
+    """Checks what tests/frameworks/workers/place.py said under that name."""
+    size = ranks_per_host * len(hosts)
+    expected = [f"rank {rank} of {size} on {hosts[rank // ranks_per_host]}" for rank in range(size)]
+    assert sorted(re.findall(rf"\b{name}: (rank .*)", output)) == expected, output
+
+
+def assert_joined(output, size):
+    """Checks what tests/frameworks/workers/join.py said."""
+    expected = [f"rank {rank} of {size} sums to {size * (size + 1) // 2}" for rank in range(size)]
+    assert sorted(re.findall(r"rank \d+ of \d+ sums to \d+", output)) == expected, output

@@ -65,7 +65,7 @@ absl::StatusOr<std::shared_ptr<const HookFolder>> HookFolder::Make(const v1::Pla
   if (mkdtemp(made->path_.data()) == nullptr) {
     return ErrnoError("cannot make a folder in ", ParentFolder(made->path_));
   }
-  const absl::Status filled = made->Fill(plan);
+  absl::Status filled = made->Fill(plan);
   if (filled.ok()) return made;
   made->Remove();
   return filled;

@@ -40,6 +40,8 @@ void AddPlatformVariables(const v1::Assignment& assignment, Variables& env) {
 void AddSharedVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   kHostLauncher.add_variables(assignment, launch);
   AddPlatformVariables(assignment, *launch.mutable_default_env());
+  // With no TERM, `clear` and `tput` fail, which ends a script that has `set -e`.
+  AddVariable(*launch.mutable_default_env(), "TERM", "xterm");
   Variables& env = *launch.mutable_env();
   AddMpiVariables(assignment, env);
   AddVariable(env, "MUSTER_LAUNCHER", assignment.spec().launcher());
@@ -62,6 +64,8 @@ void AddScriptVariables(const v1::Assignment& assignment, v1::RankLaunch& launch
 void AddHeadVariables(const v1::Assignment& assignment, v1::RankLaunch& launch) {
   AddSharedVariables(assignment, launch);
   AddSlurmVariables(assignment, /*as_task=*/false, *launch.mutable_env());
+  // This sends the real pdcp and rpdcp through the stand-in for ssh. They would otherwise try rsh.
+  AddVariable(*launch.mutable_default_env(), "PDSH_RCMD_TYPE", "ssh");
 }
 
 }  // namespace

@@ -84,15 +84,34 @@ def test_what_a_stand_in_cannot_do_is_refused_by_name(ctl):
         "ssh -L 1:b:2 b true": "255 ssh: Muster's stand-in does not support '-L'",
         "pdsh -g all true": "1 pdsh: Muster's stand-in does not support the flag '-g'",
         "pdsh -w a,c true": "1 pdsh: 'c' is not one of this job's hosts",
-        "srun --container-image=x true": "1 srun: Muster's stand-in does not support the flag "
-        "'--container-image'",
-        "srun -N3 true": "1 srun: the step needs 3 hosts, but only 2",
         "srun -n1 no-such-program": "127 cannot find the program 'no-such-program'",
         "scontrol requeue 1": "1 scontrol: Muster's scontrol does not support 'requeue'",
     }
     run(ctl, "\n".join(f'e=$({c} 2>&1); echo "$? $e" >{i}' for i, c in enumerate(refusals)))
     for i, start in enumerate(refusals.values()):
         assert read(ctl, str(i)).startswith(start)
+    assert any(text.startswith("ssh: 'c' is not one of") for text in ctl.status()["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("command", "refusal"),
+    [
+        (
+            "srun --container-image=x true",
+            "srun: Muster's stand-in does not support the flag '--container-image'",
+        ),
+        ("srun -N3 true", "srun: the step needs 3 hosts, but only 2"),
+        ("ssh c 'cd work; torchrun train.py'", "ssh: 'c' is not one of this job's hosts"),
+    ],
+)
+def test_a_refused_start_fails_the_job_though_the_script_hides_it(ctl, command, refusal):
+    assert refusal in run(ctl, f"{command} >log 2>&1 & wait; exit 0", status=1).stderr
+
+
+def test_a_script_finds_the_settings_that_clear_and_pdcp_need(ctl):
+    script = "set -e; clear >/dev/null; echo $PDSH_RCMD_TYPE $(printenv TERM)"
+    assert run(ctl, script).stdout == "[a] ssh xterm\n"
+    assert run(ctl, script, env={"TERM": "vt100"}).stdout == "[a] ssh vt100\n"
 
 
 def test_pdsh_labels_what_it_sends_back_and_returns_the_worst_status(ctl):

@@ -65,4 +65,11 @@ absl::Status FailJob(const std::string& hook, const std::string& message) {
   return keeper.Ask(request).status();
 }
 
+absl::Status WarnJob(const std::string& hook, const std::string& message) {
+  ASSIGN_OR_RETURN(KeeperConnection keeper, KeeperConnection::Open(hook));
+  v1::JobRequest request;
+  request.set_warning(message);
+  return keeper.Ask(request).status();
+}
+
 }  // namespace muster

@@ -38,4 +38,7 @@ class KeeperConnection {
 // Fails the job with this message, whatever its script does next.
 absl::Status FailJob(const std::string& hook, const std::string& message);
 
+// Adds a sentence to the job's warnings.
+absl::Status WarnJob(const std::string& hook, const std::string& message);
+
 }  // namespace muster

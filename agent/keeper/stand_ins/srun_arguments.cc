@@ -174,7 +174,9 @@ absl::StatusOr<SrunArguments> ParseSrunArguments(const Words& words) {
   size_t next = 0;
   const absl::StatusOr<std::vector<GivenFlag>> flags = ScanFlags(kFlags, words, next);
   if (!flags.ok() && words[next - 1].starts_with("--container")) {
-    return Invalid(flags.status().message(), "; it runs tasks in the job's own environment");
+    return Invalid(flags.status().message(),
+                   "; it runs tasks in the job's own environment, so remove "
+                   "the --container flags, and give the job a `venv` or `conda`");
   }
   RETURN_IF_ERROR(flags.status());
   SrunArguments srun;

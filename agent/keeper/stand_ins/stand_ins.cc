@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "agent/keeper/stand_ins/descriptors.h"
+#include "agent/keeper/stand_ins/keeper_connection.h"
 #include "agent/keeper/stand_ins/mpirun.h"
 #include "agent/keeper/stand_ins/own_streams.h"
 #include "agent/keeper/stand_ins/pdsh.h"
@@ -13,6 +14,7 @@
 #include "agent/keeper/stand_ins/session_server.h"
 #include "agent/keeper/stand_ins/srun.h"
 #include "agent/keeper/stand_ins/ssh.h"
+#include "agent/keeper/stand_ins/step_layout.h"
 #include "common/base/status.h"
 
 namespace muster {
@@ -25,15 +27,27 @@ void EndWithSubshell(Environment& env) {
   if (!depth.empty() && depth.mapped() != "0") prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
-absl::StatusOr<int> Run(const std::string& name, const Words& arguments) {
-  ASSIGN_OR_RETURN(JobView job, JobView::From(CurrentEnvironment()));
-  EndWithSubshell(job.env);
+absl::StatusOr<int> Dispatch(JobView& job, const std::string& name, const Words& arguments) {
   if (name == "scontrol") return Scontrol(job, arguments);
   if (name == "ssh") return Ssh(job, arguments);
   if (name == "mpirun" || name == "mpiexec") return Mpirun(job, name, arguments);
   // These two hold a connection for each host.
   RaiseDescriptorLimit();
   return name == "srun" ? Srun(job, arguments) : Pdsh(job, arguments);
+}
+
+// Scripts often hide a command's output and ignore its status, so the job hears of a refusal too.
+// It fails if the command was to start the training. Anything else may be a mere errand.
+absl::StatusOr<int> Run(const std::string& name, const Words& arguments) {
+  ASSIGN_OR_RETURN(JobView job, JobView::From(CurrentEnvironment()));
+  EndWithSubshell(job.env);
+  absl::StatusOr<int> result = Dispatch(job, name, arguments);
+  if (result.ok()) return result;
+  const bool is_fatal = name == "srun" || std::ranges::any_of(arguments, NamesLauncher);
+  const std::string message = absl::StrCat(name, ": ", result.status().message());
+  // The caller prints the same message, so a keeper that cannot be reached loses nothing more.
+  (is_fatal ? FailJob : WarnJob)(job.hook, message).IgnoreError();
+  return result;
 }
 
 }  // namespace

@@ -44,15 +44,6 @@ constexpr std::array kLaunchers = {
 
 absl::string_view BaseName(absl::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-// A word may be a whole script, as after `bash -c`.
-bool NamesLauncher(const std::string& word) {
-  const std::vector<absl::string_view> parts =
-      absl::StrSplit(word, absl::ByAnyChar(" \t\n;&|()'\""));
-  return std::ranges::any_of(parts, [](absl::string_view part) {
-    return std::ranges::find(kLaunchers, BaseName(part)) != kLaunchers.end();
-  });
-}
-
 uint32_t NumberIn(const JobView& job, const std::string& variable) {
   return ParseNumber(job.Variable(variable), 1, UINT32_MAX).value_or(0);
 }
@@ -120,6 +111,14 @@ absl::StatusOr<StepLayout> LayOutStep(const JobView& job, const SrunArguments& s
     layout.tasks += share;
   }
   return layout;
+}
+
+bool NamesLauncher(const std::string& word) {
+  const std::vector<absl::string_view> parts =
+      absl::StrSplit(word, absl::ByAnyChar(" \t\n;&|()'\""));
+  return std::ranges::any_of(parts, [](absl::string_view part) {
+    return std::ranges::find(kLaunchers, BaseName(part)) != kLaunchers.end();
+  });
 }
 
 bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& command) {

@@ -29,6 +29,9 @@ absl::StatusOr<StepLayout> LayOutStep(const JobView& job, const SrunArguments& s
                                       const std::vector<uint32_t>& wanted,
                                       const std::vector<uint32_t>& excluded);
 
+// Whether a word names a program that starts workers. It may be a whole script, as after `bash -c`.
+bool NamesLauncher(const std::string& word);
+
 // Whether the tasks look like the job's workers, and not like launchers or a helper.
 bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& command);
 

@@ -17,8 +17,9 @@ if os.environ.get("MUSTER_HOOK") and sys.hexversion >= 0x03080000:
 
 _this = sys.modules.pop("sitecustomize")
 _folder = os.path.dirname(os.path.abspath(__file__))
-_places = [(index, entry) for index, entry in enumerate(sys.path) if entry == _folder]
-sys.path[:] = [entry for entry in sys.path if entry != _folder]
+_places = [place for place in enumerate(sys.path) if os.path.abspath(place[1]) == _folder]
+for _index, _entry in reversed(_places):
+    del sys.path[_index]
 try:
     import sitecustomize  # noqa: F401
 except ImportError as error:

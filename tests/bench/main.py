@@ -9,6 +9,7 @@ from pathlib import Path
 
 import footprint
 import history
+import hook
 import input_cost
 import page
 import peers
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "peers": peers.run,
     "plot": plot.run,
     "release": release.run,
+    "hook": hook.run,
     "footprint": footprint.run,
     "scale": scale.run_simulated,
     "agents": scale.run_real,

@@ -41,6 +41,7 @@ struct Census {
 };
 
 std::string Describe(const World& world) {
+  if (world.size() == 0) return "torchrun runs with --standalone";
   const size_t count = world.ranks_size();
   const std::string who = world.members() == World::RANKS ? Count(count, "rank")
                           : world.members() == World::ESCAPED_WORKERS
@@ -60,11 +61,14 @@ std::string AdviceOn(const World& world, const v1::JobSpec& spec) {
     return "Let the launcher's Python load Muster's hook, or give the launcher $NNODES, "
            "$NODE_RANK, $MASTER_ADDR and $MASTER_PORT.";
   }
-  return absl::StrCat(
-      world.members() == World::RANKS
-          ? "Call init_process_group with no rank, size or address of the code's own."
-          : "Start the training with a launcher, such as torchrun.",
-      " If separate worlds are meant, set MUSTER_TAKEOVER=0 for that command.");
+  const char* for_ranks =
+      world.trains_alone()
+          ? "The code must call init_process_group and share its gradients, as DDP does."
+          : "Call init_process_group with no rank, size or address of the code's own.";
+  return absl::StrCat(world.members() == World::RANKS
+                          ? for_ranks
+                          : "Start the training with a launcher, such as torchrun.",
+                      " If separate worlds are meant, set MUSTER_TAKEOVER=0 for that command.");
 }
 
 Verdict JudgeSplit(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, const World& odd,
@@ -128,6 +132,7 @@ void CheckRanks(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, const
 
 void CheckOthers(const v1::JobSpec& spec, const v1::AttemptRecord& attempt, const World& world,
                  WorldCheck& check) {
+  if (world.size() == 0 && attempt.assignments_size() == 1) return;
   const Census census(attempt, world);
   const uint32_t given = SizeGiven(spec, attempt);
   const bool misses_hosts = census.complete && census.hosts < attempt.assignments_size();

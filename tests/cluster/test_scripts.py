@@ -234,6 +234,13 @@ def test_a_launcher_that_escapes_the_hook_is_found_and_explained(ctl):
     assert "started with -I, which keeps Muster's hook out" in job["cause"]["last_output"]
 
 
+def test_a_standalone_torchrun_with_no_hook_fails_the_job_before_it_starts_a_worker(ctl):
+    ctl.write("torchrun", "import time; time.sleep(600)")
+    _, job = run(ctl, "env -i /usr/bin/python3 torchrun --standalone train.py", status=125)
+    assert "torchrun runs with --standalone" in job["cause"]["message"]
+    assert "the script cleared its variables" in job["cause"]["last_output"]
+
+
 def test_a_script_with_no_launcher_is_warned_of(ctl):
     (warning,) = run(ctl, "true")[1]["warnings"]
     assert "each host ran it by itself" in warning

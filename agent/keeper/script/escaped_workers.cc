@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <optional>
@@ -13,6 +14,7 @@
 
 #include "agent/keeper/process/process_tree.h"
 #include "common/base/text.h"
+#include "common/job/job_spec.h"
 #include "common/os/environment.h"
 #include "common/os/files.h"
 
@@ -48,24 +50,57 @@ std::optional<v1::Joining> WorldOf(Environment env) {
   return std::nullopt;
 }
 
-std::string WhyEscaped(pid_t launcher) {
-  if (IsInContainer(launcher)) return "it runs in a container, where Muster cannot start ranks";
-  const std::string line = ReadFile(absl::StrCat("/proc/", launcher, "/cmdline")).value_or("");
-  const std::vector<std::string> words = absl::StrSplit(line, '\0');
-  size_t next = 1;
-  for (; next < words.size() && words[next].starts_with('-') && words[next] != "-m"; ++next) {
-    if (words[next].size() > 4 || words[next].find_first_of("IES") == std::string::npos) continue;
-    return absl::StrCat("its Python was started with ", Printable(words[next]),
+// The words of a process's command. `program` is the place of the script or module that a Python
+// runs.
+struct CommandLine {
+  explicit CommandLine(pid_t pid)
+      : words(
+            absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""), '\0')) {
+    while (program + 1 < words.size() && words[program].starts_with('-')) ++program;
+    program = std::min(program, words.size() - 1);
+  }
+
+  bool IsTorchrun() const {
+    const std::string name = std::filesystem::path(words[program]).filename();
+    return IsPython(words[0]) && (name == "torchrun" || name == "torch.distributed.run" ||
+                                  name == "torch.distributed.launch");
+  }
+
+  std::vector<std::string> words;
+  size_t program = 1;
+};
+
+// Returns "" if nothing keeps the hook out of the process.
+std::string WhyNoHook(pid_t pid, const CommandLine& line) {
+  if (IsInContainer(pid)) return "it runs in a container, where Muster cannot start ranks";
+  for (size_t i = 1; i < line.program; ++i) {
+    const std::string& flag = line.words[i];
+    if (flag.size() > 4 || flag.find_first_of("IES") == std::string::npos) continue;
+    return absl::StrCat("its Python was started with ", Printable(flag),
                         ", which keeps Muster's hook out");
   }
-  Environment env = EnvironmentOf(launcher).value_or(Environment());
+  Environment env = EnvironmentOf(pid).value_or(Environment());
+  if (ProgramOf(pid).empty()) return "";  // It has ended, and so shows no variables.
   const std::string& hook = env["MUSTER_HOOK"];
   if (hook.empty()) return "the script cleared its variables, and Muster's hook with them";
   if (!env["PYTHONPATH"].starts_with(hook) && !absl::StrContains(env["LD_PRELOAD"], hook)) {
     return "the script changed PYTHONPATH and LD_PRELOAD, by which Muster's hook gets in";
   }
-  if (next + 1 < words.size() && words[next] == "-m") ++next;
-  return "the hook could not take over " + Quoted(next < words.size() ? words[next] : words[0]);
+  return "";
+}
+
+std::string WhyEscaped(pid_t launcher) {
+  const CommandLine line(launcher);
+  std::string why = WhyNoHook(launcher, line);
+  return why.empty() ? "the hook could not take over " + Quoted(line.words[line.program]) : why;
+}
+
+void AddIfEscapedTorchrun(pid_t pid, std::vector<EscapedWorker>& found) {
+  const CommandLine line(pid);
+  if (!line.IsTorchrun()) return;
+  EscapedWorker launcher{.pid = pid, .why = WhyNoHook(pid, line)};
+  if (std::ranges::count(line.words, "--standalone") > 0) launcher.world.emplace();
+  if (!launcher.why.empty()) found.push_back(std::move(launcher));
 }
 
 }  // namespace
@@ -83,9 +118,10 @@ std::vector<EscapedWorker> FindEscapedWorkers(const std::set<pid_t>& ranks) {
       const std::optional<v1::Joining> world =
           env.contains("MUSTER_RANK") ? std::nullopt : WorldOf(std::move(env));
       if (!world) {
+        AddIfEscapedTorchrun(pid, found);
         parents.push_back(pid);
       } else if (parent != getpid()) {
-        found.push_back({.pid = pid, .world = *world, .why = WhyEscaped(parent)});
+        found.push_back({.pid = pid, .world = world, .why = WhyEscaped(parent)});
       }
     }
   }

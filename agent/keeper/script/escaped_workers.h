@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,8 +15,10 @@ namespace muster {
 
 struct EscapedWorker {
   pid_t pid = 0;
-  // The world that its launcher told it to join.
-  v1::Joining world;
+  // The world that its launcher told it to join. A torchrun that cannot have the hook is listed
+  // itself, since it may wait long before it starts a worker. Its world is then unset or, if it
+  // was told to be --standalone, has the size 0.
+  std::optional<v1::Joining> world;
   // Why the launcher was not taken over, as a phrase.
   std::string why;
 };

@@ -233,7 +233,8 @@ void ScriptHost::ScanForEscapes(std::optional<Client> asker) {
                   const std::string why = "a launcher escaped the hook: " + worker.why;
                   parts_.supervisor.SetWhyEscaped(why);
                   parts_.supervisor.AddWarning(why + "; its workers are not ranks");
-                  parts_.supervisor.AddJoining(v1::JoinedWorld::ESCAPED_WORKERS, worker.world);
+                  if (!worker.world) continue;
+                  parts_.supervisor.AddJoining(v1::JoinedWorld::ESCAPED_WORKERS, *worker.world);
                 }
                 if (asker) parts_.socket.ReplyDone(*asker);
               });

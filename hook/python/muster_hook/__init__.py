@@ -64,8 +64,8 @@ def is_on() -> bool:
 def install() -> None:
     in_script = os.environ.get("MUSTER_LAUNCHER") in ("script", "head")
     is_worker = any(one in os.environ and other in os.environ for one, other in WORKER_MARKS)
-    if in_script and not is_worker and not is_on():
-        # A launcher that is to run by itself must not wait for the job's other hosts.
+    if in_script and not is_worker and (not is_on() or "--standalone" in sys.argv):
+        # A launcher that may come to run by itself must not wait for the job's other hosts.
         for name in PLACE:
             os.environ.pop(name, None)
     # A second copy of the hook may be on the path, as when one host passes its path to another.

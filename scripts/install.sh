@@ -99,7 +99,7 @@ install_wrappers() {
   local folder=$cache/wrappers requirements=tests/recipes/requirements-wrappers.txt packages
   install_framework torch
   is_installed "$folder" "$requirements" && return
-  step "Installing LLaMA-Factory, torchtune, axolotl and xtuner into $folder"
+  step "Installing LLaMA-Factory, torchtune, axolotl, xtuner and Colossal-AI into $folder"
   "$tools/bin/uv" venv --clear --python /usr/bin/python3 "$folder"
   "$tools/bin/uv" pip install --python "$folder" --no-deps -r "$requirements"
   packages=$(echo "$folder"/lib/python*/site-packages)

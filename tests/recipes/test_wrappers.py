@@ -73,3 +73,13 @@ def test_xtuner(scripts, replace):
     module = f"if __name__ == '__main__': {PLAIN}"
     env = replace("xtuner/tools/train.py", module)
     assert_joined(scripts.run("xtuner train sft.py", env=env).stdout, 4)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "hosts"), [("script", "gpu-a,gpu-b,gpu-c"), ("head", "h1,h2")]
+)
+def test_colossalai(scripts, launcher, hosts):
+    """Left to itself, it needs an sshd on each host."""
+    scripts.write("worker.py", f"import os; assert os.environ['WORD'] == 'passed'; {PLAIN}")
+    line = f"WORD=passed colossalai run --nproc_per_node 8 --host {hosts} worker.py"
+    assert_joined(scripts.run(line, launcher=launcher, ranks_per_host=1).stdout, 2)

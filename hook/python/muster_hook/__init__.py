@@ -22,6 +22,7 @@ LAUNCHERS = {
     "accelerate.commands.launch": "accelerate.patch",
     "deepspeed.launcher.runner": "deepspeed.patch_runner",
     "deepspeed.launcher.launch": "deepspeed.patch_launch",
+    "colossalai.cli.launcher.run": "colossalai.patch",
     "paddle.distributed.launch.controllers": "paddle.patch",
 }
 # The second variable tells a launcher's worker from a script that merely exports the first.

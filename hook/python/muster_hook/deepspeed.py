@@ -143,8 +143,8 @@ def _prepare_to_fan_out(
         pool = collections.OrderedDict((host, slots) for host in hosts)
     # The runner would take the first address of the first host, which others may not reach.
     told.master_addr = told.master_addr or os.environ.get("MASTER_ADDR", "")
-    _replace(stack, runner, "parse_args", lambda *_, **__: told)
-    _replace(stack, runner, "fetch_hostfile", lambda *_, **__: pool)
+    takeover.replace(stack, runner, "parse_args", lambda *_, **__: told)
+    takeover.replace(stack, runner, "fetch_hostfile", lambda *_, **__: pool)
 
     base = sys.modules["deepspeed.launcher.multinode_runner"].MultiNodeRunner
     real = base.add_export
@@ -153,7 +153,7 @@ def _prepare_to_fan_out(
         if may_travel(name.strip(), value):
             real(self, name, value)
 
-    _replace(stack, base, "add_export", add_export)
+    takeover.replace(stack, base, "add_export", add_export)
 
 
 def _prepare_to_run_alone(
@@ -164,8 +164,8 @@ def _prepare_to_run_alone(
         told.num_gpus = wish.ranks_per_host or -1
     told.num_nodes, told.force_multi, told.no_ssh = -1, False, False
     told.master_port = takeover.free_port()
-    _replace(stack, runner, "parse_args", lambda *_, **__: told)
-    _replace(stack, runner, "fetch_hostfile", lambda *_, **__: None)
+    takeover.replace(stack, runner, "parse_args", lambda *_, **__: told)
+    takeover.replace(stack, runner, "fetch_hostfile", lambda *_, **__: None)
 
 
 def _launch_main(module: ModuleType, stack: contextlib.ExitStack) -> Finish | None:
@@ -189,7 +189,7 @@ def _launch_main(module: ModuleType, stack: contextlib.ExitStack) -> Finish | No
         told.world_info = base64.urlsafe_b64encode(json.dumps({"localhost": own}).encode()).decode()
         told.node_rank = 0
         told.master_addr, told.master_port = takeover.LOOPBACK, takeover.free_port()
-        _replace(stack, module, "parse_args", lambda: told)
+        takeover.replace(stack, module, "parse_args", lambda: told)
     return None
 
 
@@ -231,8 +231,3 @@ def _start(
 def _chosen_gpus(slots: Sequence[int]) -> str | None:
     """Slots that count up from 0 only say how many GPUs to use, and not which."""
     return None if list(slots) == list(range(len(slots))) else ",".join(map(str, slots))
-
-
-def _replace(stack: contextlib.ExitStack, owner: object, name: str, value: object) -> None:
-    stack.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, value)

@@ -168,6 +168,12 @@ def intercept(module: ModuleType, function: str, launcher: str, handler: Handler
     setattr(module, function, intercepted)
 
 
+def replace(stack: contextlib.ExitStack, owner: object, name: str, value: object) -> None:
+    """Gives an attribute a new value until the stack is closed."""
+    stack.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
+
+
 def ask(stack: contextlib.ExitStack, wish: Wish) -> Launch | Declined:
     """Waits for the other hosts' launchers. If this one is to run alone, sets it up for that.
 

@@ -152,7 +152,9 @@ def compare(hosts, network):
         ours = records("script")
         assert all(record["env"]["MUSTER_RANK"] == rank for rank, record in ours.items())
         # A script is given other platforms' names, which any launcher would pass on.
-        passed_on = set((ctl.work / "given-h1").read_text().split()) - real["0"]["env"].keys()
+        # accelerate also passes on a copy of each under its name in capitals.
+        names = (ctl.work / "given-h1").read_text()
+        passed_on = {*names.split(), *names.upper().split()} - real["0"]["env"].keys()
         passed_on -= {"PYTHONPATH", "LD_PRELOAD"}
         given = dict.fromkeys(passed_on, "the script was given it")
         assert_same(real, ours, IN_ANY_SCRIPT | in_script | given)

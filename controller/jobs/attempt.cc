@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/job/job_spec.h"
 #include "common/job/phase.h"
@@ -130,15 +129,18 @@ void Attempt::OnPort(const v1::PortReport& port, absl::Time now) {
 
 void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
   const v1::LaunchOrder& launch = record_.assignments(machine_rank).launch();
-  if (launch.has_binding() && report.script().launches() < launch.number() &&
-      !(report.ranks().empty() && report.worlds().empty())) {
-    // These are of the launch before, which had ended well.
-    Report rest = report;
-    rest.clear_ranks();
-    rest.clear_worlds();
-    OnReport(machine_rank, rest, now);
+  if (!launch.has_binding() || report.script().launches() >= launch.number()) {
+    TakeReport(machine_rank, report, now);
     return;
   }
+  // Its ranks and worlds are those of the launch before, which had ended well.
+  Report rest = report;
+  rest.clear_ranks();
+  rest.clear_worlds();
+  TakeReport(machine_rank, rest, now);
+}
+
+void Attempt::TakeReport(int machine_rank, const Report& report, absl::Time now) {
   if (ended() || !IsNews(report, record_.assignments(machine_rank))) return;
   if ((record_.has_start_time() || job_.restored()) && IsAbsent(report)) {
     OnMissing(machine_rank, now);
@@ -163,12 +165,11 @@ void Attempt::OnReport(int machine_rank, const Report& report, absl::Time now) {
   if (found_culprit && record_.has_stop_time()) Judge();
   // A script that fails along with its ranks adds nothing to what they say.
   const bool script_failed = IsFailure(report.script().exit()) && !has_symptom_;
-  if (!report.worlds().empty()) JudgeWorlds(machine_rank, now);
+  JudgeWorlds(machine_rank, now);
   if ((found_culprit || cut_short || script_failed) && !record_.has_stop_time()) {
     Stop(FromProto(job_.spec().failure_grace()), now);
   }
-  for (const std::string& warning : report.warnings()) Warn(machine_rank, Printable(warning));
-  if (report.has_script()) OnScriptNews(machine_rank, now);
+  OnScriptNews(machine_rank, now);
   if (newly_prepared) Remind(machine_rank);
   if (!report.survivors().empty()) Abandon(machine_rank);
   Advance(now);

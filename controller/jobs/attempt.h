@@ -77,6 +77,7 @@ class Attempt {
   };
 
   v1::Order& NewOrder(int machine_rank);
+  void TakeReport(int machine_rank, const v1::AttemptReport& report, absl::Time now);
   void RemindAll();
   void Abandon(int machine_rank);
   // Blames the host if it has ranks left, and stops waiting for it.

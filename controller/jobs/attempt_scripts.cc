@@ -26,6 +26,9 @@ void Attempt::OnRelay(int machine_rank, const v1::Relay& relay) {
 }
 
 void Attempt::OnScriptNews(int machine_rank, absl::Time now) {
+  const v1::AttemptReport& report = record_.assignments(machine_rank).report();
+  for (const std::string& warning : report.warnings()) Warn(machine_rank, Printable(warning));
+  if (!report.has_script()) return;
   last_script_news_ = now;
   if (!record_.has_stop_time()) AnswerLaunchers(now);
   if (record_.has_stop_time() || !HeadHasFinished()) return;
@@ -39,8 +42,9 @@ bool Attempt::HeadHasFinished() const {
 
 void Attempt::RemindOfScript(int machine_rank) {
   const v1::AssignmentRecord& assignment = record_.assignments(machine_rank);
-  if (HasLaunchToCarryOut(assignment))
+  if (HasLaunchToCarryOut(assignment)) {
     *NewOrder(machine_rank).mutable_launch() = assignment.launch();
+  }
   if (HeadHasFinished()) NewOrder(machine_rank).mutable_wind_up();
 }
 
@@ -55,12 +59,16 @@ void Attempt::AnswerLaunchers(absl::Time now) {
 }
 
 void Attempt::JudgeWorlds(int machine_rank, absl::Time now) {
-  if (record_.has_stop_time() || warned_of_split_) return;
+  if (record_.has_stop_time() || warned_of_split_ ||
+      record_.assignments(machine_rank).report().worlds().empty()) {
+    return;
+  }
   if (LauncherOf(job_.spec()).one_process_per_host) {
     // Muster has told such a rank of no world.
     v1::AttemptReport& report = *record_.mutable_assignments(machine_rank)->mutable_report();
-    for (v1::JoinedWorld& world : *report.mutable_worlds())
+    for (v1::JoinedWorld& world : *report.mutable_worlds()) {
       world.set_members(v1::JoinedWorld::OTHERS);
+    }
   }
   const WorldCheck check = CheckWorlds(job_.spec(), record_, machine_rank);
   if (check.formed && !record_.world_formed()) {

@@ -92,8 +92,9 @@ void NoteOverrides(const v1::AttemptRecord& attempt, const v1::AssignmentRecord&
   const bool same_master = master.empty() || master == attempt.assignments(0).host().name() ||
                            (hosts == 1 && IsLoopback(master));
   if (!same_master) note(Setting::kMaster, "master", Shortened(master, 80), attempt.master_addr());
-  if (wish.master_port() > 0)
+  if (wish.master_port() > 0) {
     note(Setting::kPort, "port", wish.master_port(), attempt.master_port());
+  }
 }
 
 // Keeps the layout that is about to be replaced if some of its ranks would otherwise have no host.

@@ -73,8 +73,9 @@ absl::Status Check(v1::JobRequest& request) {
   if (request.kind_case() == v1::JobRequest::KIND_NOT_SET) return Invalid("it asks for nothing");
   if (request.has_want()) return CheckWish(*request.mutable_want());
   if (request.has_start()) return CheckStart(request.start());
-  if (request.has_signal() && !IsSignal(request.signal()))
+  if (request.has_signal() && !IsSignal(request.signal())) {
     return Invalid("there is no such signal");
+  }
   if (request.packet().data().size() > kMaxPacketBytes) return Invalid("the packet is too long");
   if (request.has_warning()) MakeLine(kMaxSentenceBytes, *request.mutable_warning());
   if (request.has_failure()) MakeLine(kMaxSentenceBytes, *request.mutable_failure());

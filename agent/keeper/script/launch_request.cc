@@ -36,7 +36,9 @@ Inheritance InheritanceOf(const v1::StartRanks& start, const v1::LaunchOrder& or
   if (const auto mark = script.env.find(kMarkVariable); mark != script.env.end()) {
     shared.env[kMarkVariable] = mark->second;
   }
-  const auto value = [](int64_t limit) { return limit < 0 ? RLIM_INFINITY : rlim_t(limit); };
+  const auto value = [](int64_t limit) {
+    return limit < 0 ? RLIM_INFINITY : static_cast<rlim_t>(limit);
+  };
   for (const v1::StartRanks::Limit& limit : start.limits()) {
     shared.limits[static_cast<int>(limit.resource())] = {.rlim_cur = value(limit.soft()),
                                                          .rlim_max = value(limit.hard())};

@@ -136,8 +136,8 @@ void ScriptHost::OnWish(Client client, const v1::LaunchWish& wish) {
 
 void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
   const bool is_pending = pending_ && pending_->client.id == client.id;
-  const v1::LaunchOrder order =
-      is_pending ? pending_->order.value_or(v1::LaunchOrder()) : v1::LaunchOrder();
+  const Pending pending = is_pending ? pending_.value_or(Pending()) : Pending();
+  const v1::LaunchOrder& order = pending.order;
   if (!running() || !order.has_binding() ||
       std::cmp_not_equal(start.ranks_size(), order.binding().rank_count())) {
     parts_.socket.Refuse(
@@ -146,7 +146,7 @@ void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
   }
   Inheritance shared = InheritanceOf(start, order, parts_.plan.script(), inheritance_);
   // A task of srun may go on to start a launcher.
-  pending_->wish.tasks() ? hook_->AddScriptAids(shared.env) : hook_->RemoveScriptAids(shared.env);
+  pending.wish.tasks() ? hook_->AddScriptAids(shared.env) : hook_->RemoveScriptAids(shared.env);
   hook_->AddHook(shared.env);
   pending_.reset();
   launchers_.erase(client.id);

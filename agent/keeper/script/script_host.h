@@ -54,21 +54,21 @@ class ScriptHost : public ScriptRuntime {
 
   bool IsEscapedWorker(pid_t pid) const { return escaped_.contains(pid); }
 
- private:
-  // The launcher whose ranks have yet to start.
-  struct Pending {
-    Client client;
-    v1::LaunchWish wish;
-    // Set once it is bound.
-    std::optional<v1::LaunchOrder> order;
-  };
-
   absl::StatusOr<pid_t> StartScript() override;
   void AddScriptEvidence(v1::RankExit& exit) override;
   v1::OutputSizes ReleaseRankLogs() override { return parts_.output.ReleaseRanks(source()); }
   void AnswerLauncher(const v1::LaunchOrder& order) override;
   bool HasBackgroundWork() override { return background_.Find().has_value(); }
   int LastCommandStatus() const override { return last_command_status_; }
+
+ private:
+  // The launcher whose ranks have yet to start.
+  struct Pending {
+    Client client;
+    v1::LaunchWish wish;
+    // It has a binding once the launch is bound.
+    v1::LaunchOrder order;
+  };
 
   void OnWish(Client client, const v1::LaunchWish& wish);
   void OnStart(Client client, const v1::StartRanks& start);

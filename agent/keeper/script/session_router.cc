@@ -77,8 +77,9 @@ SessionRouter::End* SessionRouter::FindOrStart(const v1::Relay& relay) {
     if (is_new && !relay.closed()) {
       const Client client = StartServer().value_or(Client());
       server->second = client.id;
-      if (client.id != 0)
+      if (client.id != 0) {
         ends_[client.id] = {.client = client, .envelope = EnvelopeOfAnswer(relay)};
+      }
     }
     id = server->second;
   }

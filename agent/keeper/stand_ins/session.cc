@@ -51,8 +51,9 @@ absl::Status Session::Receive() {
 }
 
 absl::Status Session::Handle(const v1::JobReply& reply) {
-  if (reply.has_session_closed())
+  if (reply.has_session_closed()) {
     return absl::UnavailableError("the command was cut off, or the job is being stopped");
+  }
   if (reply.has_carries_ranks()) carries_ranks_ = true;
   if (!reply.has_packet()) return absl::OkStatus();
   silent_ticks_ = 0;

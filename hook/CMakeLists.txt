@@ -2,7 +2,7 @@
 
 # It is loaded into the job's own programs, so it needs nothing but libc.
 add_library(restore_hook MODULE preload/restore_hook.cc)
-target_compile_options(restore_hook PRIVATE -fno-sanitize=all -fno-exceptions)
+target_compile_options(restore_hook PRIVATE -fno-sanitize=all)
 set_target_properties(restore_hook PROPERTIES PREFIX ""
   LINK_OPTIONS "-s;-static-libstdc++;-static-libgcc;-Wl,--as-needed")
 

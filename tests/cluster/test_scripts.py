@@ -124,6 +124,12 @@ def test_a_job_waits_for_its_launcher_in_the_background_but_not_for_a_bystander(
     assert cluster.job_processes() == []
 
 
+def test_a_script_that_ends_by_following_its_log_lasts_as_long_as_its_ranks(ctl, cluster):
+    run(ctl, f"touch log; nohup ./launch -- {SAY} >>log & tail -f log", hosts=1)
+    assert "rank 1 of 2" in (ctl.work / "log").read_text()
+    assert cluster.job_processes() == []
+
+
 def test_a_reader_that_takes_nothing_holds_no_rank_up(ctl):
     flood = "sh -c 'head -c 9000000 /dev/zero; touch go'"
     run(ctl, f"./launch ranks_per_host=1 -- {flood} | ({WAIT_FOR_GO}; cat >copy)", hosts=1)

@@ -147,6 +147,8 @@ def test_a_job_goes_only_to_agents_that_have_the_capability_it_needs(make_cluste
         refusal = ctl("submit", ctl.job_file(script, hosts=hosts, **job), status=1).stderr
         assert "capability uneven-ranks; upgrade muster-agent on a, b" in refusal
     ctl.run("true", launcher="paddle", ranks_per_host=2)
+    refusal = ctl("submit", ctl.job_file("true", launcher="script"), status=1).stderr
+    assert "capability scripts; upgrade muster-agent on a, b" in refusal
 
     cluster.agents["b"].switch_to(PROGRAMS)
     wait_for(lambda: "uneven-ranks" in ctl.hosts()["b"]["capabilities"])

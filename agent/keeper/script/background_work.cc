@@ -11,6 +11,8 @@ namespace muster {
 namespace {
 
 constexpr int kSecondsToBeDaemon = 5;
+// This is longer than `tail --pid` takes to notice that its process has ended.
+constexpr int kSecondsToBeFollowing = 3;
 
 // These programs only wait or watch, so nothing is lost by stopping them.
 bool OnlyWatches(pid_t pid) {
@@ -35,6 +37,17 @@ void BackgroundWork::NoteDaemons(pid_t script, const std::set<pid_t>& servers) {
     if (child == script || servers.contains(child)) continue;
     if (++seconds_as_orphan_[child] == kSecondsToBeDaemon) bystanders_.insert(child);
   }
+}
+
+bool BackgroundWork::OnlyFollowsLog(pid_t script, bool after_launch) {
+  std::vector<pid_t> programs = after_launch ? MainThreadsFamily(script) : std::vector<pid_t>();
+  std::erase_if(programs, IsShell);
+  const bool follows = programs.size() == 1 && ProgramOf(programs.front()) == "tail";
+  seconds_following_ = follows ? seconds_following_ + 1 : 0;
+  if (seconds_following_ != kSecondsToBeFollowing) return false;
+  launchers_.erase(script);
+  bystanders_.insert(script);
+  return true;
 }
 
 void BackgroundWork::OnChildEnded(pid_t pid) {

@@ -26,6 +26,10 @@ class BackgroundWork {
   // `ray start` do, and has stayed for some seconds while the script went on, is a daemon.
   // `servers` are those of sessions, which the keeper started itself.
   void NoteDaemons(pid_t script, const std::set<pid_t>& servers);
+  // Call this each second too, with whether a launch has ended and no other is under way. Returns
+  // true once the script has done nothing for some seconds but wait for `tail`, as in `tail -f
+  // log`.
+  bool OnlyFollowsLog(pid_t script, bool after_launch);
   void OnChildEnded(pid_t pid);
 
   // Returns one of this process's children that counts as work.
@@ -35,6 +39,7 @@ class BackgroundWork {
   absl::flat_hash_set<pid_t> launchers_;
   absl::flat_hash_set<pid_t> bystanders_;
   absl::flat_hash_map<pid_t, int> seconds_as_orphan_;
+  int seconds_following_ = 0;
 };
 
 }  // namespace muster

@@ -208,6 +208,13 @@ void ScriptHost::OnSecond() {
   if (!running()) return;
   if (script_pid_ != 0) {
     background_.NoteDaemons(script_pid_, servers_);
+    const bool after_launch =
+        !parts_.supervisor.report().ranks().empty() && LiveRanks().empty() && !pending_;
+    if (background_.OnlyFollowsLog(script_pid_, after_launch)) {
+      parts_.output.Note(
+          source(), "the ranks have ended and the script only follows a file, so it is stopped");
+      parts_.supervisor.OnScriptDone(parts_.clock.Now());
+    }
   } else if (parts_.supervisor.report().script().has_exit() && !noted_background_) {
     if (const std::optional<pid_t> work = background_.Find()) {
       noted_background_ = true;

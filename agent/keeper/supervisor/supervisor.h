@@ -43,6 +43,8 @@ class Supervisor {
   absl::StatusOr<bool> OnWish(const v1::LaunchWish& wish, bool from_rank, absl::Time now);
   // The runtime has started the ranks of the launcher that was bound.
   void OnLaunched(const v1::RankLaunch& launch, const Runtime::Started& started, absl::Time now);
+  // The script would never end, but has nothing left to do. It counts as having succeeded.
+  void OnScriptDone(absl::Time now);
   // The script has done something that must fail the job, whatever it does next.
   void OnScriptFault(const v1::Fault& fault, absl::Time now);
 

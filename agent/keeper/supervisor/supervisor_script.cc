@@ -48,6 +48,11 @@ void Supervisor::OnLaunched(const v1::RankLaunch& launch, const Runtime::Started
   OnWake(now);
 }
 
+void Supervisor::OnScriptDone(absl::Time now) {
+  OnScriptEnded(v1::RankExit(), now);
+  OnWake(now);
+}
+
 void Supervisor::OnScriptFault(const v1::Fault& fault, absl::Time now) {
   Reap(now);
   // After a rank's failure, the fault is only its consequence.

@@ -67,7 +67,7 @@ printf '#include <%s>\n' algorithm deque filesystem functional map set thread pr
   clang++-22 -std=c++20 -O2 -DNDEBUG -fstack-protector-strong -isystem build/lint/generated -w \
     -fpch-instantiate-templates -x c++-header - -o build/lint/headers.pch
 tidy() { xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet "$@"; }
-# The tests are built with other flags.
-files '*.cc' ':!tests' | tidy --extra-arg=-include-pch --extra-arg="$PWD/build/lint/headers.pch"
-files 'tests/*.cc' | tidy
+# The tests and the hook's library are built with other flags.
+files '*.cc' ':!tests' ':!hook' | tidy --extra-arg=-include-pch --extra-arg="$PWD/build/lint/headers.pch"
+files 'tests/*.cc' 'hook/*.cc' | tidy
 echo "The lint found nothing."

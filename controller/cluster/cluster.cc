@@ -96,7 +96,10 @@ Effects Cluster::TakeEffects(absl::Time now) {
   Effects effects{.changes = {.hosts = registry_.TakeChanges(now)}};
   do {
     TellDependents(now);
-    if (registry_.TakeCapacityChanged()) scheduler_.Reconsider();
+    if (registry_.TakeCapacityChanged()) {
+      DropSparesOutOfService(now);
+      scheduler_.Reconsider();
+    }
     if (trouble_.empty()) StartWaitingJobs(now);
   } while (trouble_.empty() && scheduler_.round_is_due());
   effects.changes.users = scheduler_.shares().TakeChanges();

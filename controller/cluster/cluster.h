@@ -145,6 +145,7 @@ class Cluster {
   // Spares, in cluster_spares.cc. Each is a task that prepares one host, and never starts.
   // Starts and ends the job's spares, as its state calls for.
   void TendSpares(Job& job, absl::Time now);
+  void DropSparesOutOfService(absl::Time now);
   void OnSpareEnded(const v1::JobRecord& spare, absl::Time now);
   void OnRecipes(const Lease* lease, const v1::StandbyRecipes& recipes);
   // Sends a spare its job's recipes, if it is ready for them.

@@ -89,6 +89,21 @@ void Cluster::TendSpares(Job& job, absl::Time now) {
   }
 }
 
+// A restart would pass such a spare over, and a drain would wait for it.
+void Cluster::DropSparesOutOfService(absl::Time now) {
+  std::vector<uint64_t> useless;
+  for (const auto& [job_id, spares] : spares_) {
+    std::ranges::copy_if(spares.ids, std::back_inserter(useless), [&](uint64_t id) {
+      const Job& spare = jobs_.at(id);
+      const auto host = spare.placed() && !spare.attempt().has_stop_time()
+                            ? hosts().find(HostOf(spare))
+                            : hosts().end();
+      return host != hosts().end() && host->second.IsOutOfService();
+    });
+  }
+  for (const uint64_t id : useless) Cancel(id, "its job", /*skip_grace=*/true, now);
+}
+
 void Cluster::OnSpareEnded(const v1::JobRecord& spare, absl::Time now) {
   const uint64_t job_id = spare.spec().spare().job_id();
   const auto spares = spares_.find(job_id);

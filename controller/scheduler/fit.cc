@@ -239,6 +239,18 @@ absl::StatusOr<std::vector<HostGroup>> FindGroups(const v1::JobSpec& spec, const
   return std::vector<HostGroup>{std::move(named)};
 }
 
+HostGroup NamedThatSuit(const v1::JobSpec& spec, const std::string& user, const Hosts& hosts) {
+  HostGroup group;
+  for (int place = 0; place < spec.hosts_size(); ++place) {
+    const auto host = hosts.find(spec.hosts(place).name());
+    if (host != hosts.end() && CheckHost(host->second, spec, place, user).ok() &&
+        !OldAgents().Add(host->second, spec, place)) {
+      group.push_back(&host->second);
+    }
+  }
+  return group;
+}
+
 std::vector<HostGroup> FindGroupsAmong(const v1::JobSpec& spec, const std::string& user,
                                        const Hosts& hosts, const HostGroup& among) {
   if (among.empty()) return {};

@@ -32,6 +32,8 @@ absl::StatusOr<std::vector<HostGroup>> FindGroups(const v1::JobSpec& spec, const
 // The same for a job that gives a count, with only the hosts in `among`.
 std::vector<HostGroup> FindGroupsAmong(const v1::JobSpec& spec, const std::string& user,
                                        const Hosts& hosts, const HostGroup& among);
+// Of the hosts that the job names, those that could still run it.
+HostGroup NamedThatSuit(const v1::JobSpec& spec, const std::string& user, const Hosts& hosts);
 
 // Returns the most GPUs that the job and its spares could get in any of the groups.
 uint32_t MostGpus(const v1::JobSpec& spec, const std::vector<HostGroup>& groups);

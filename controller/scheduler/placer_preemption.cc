@@ -95,7 +95,9 @@ std::vector<Placer::Offer> Placer::OffersWithout(
   const auto cost_of_gpu = [&](const Lease* holder, const Claim* claim) -> std::optional<int64_t> {
     if (claim != nullptr) return std::nullopt;
     if (holder == nullptr) return 0;
-    return holder->kind == Lease::Kind::kActive ? cost(holder->owner()) : std::nullopt;
+    if (holder->kind != Lease::Kind::kActive) return std::nullopt;
+    // A spare is stopped only after its job has ended.
+    return cost(running_.Find(holder->owner()) != nullptr ? holder->owner() : holder->job_id);
   };
   std::vector<Offer> offers = OffersUnder({.cost = cost_of_gpu}, job);
   for (const Offer& offer : offers) {

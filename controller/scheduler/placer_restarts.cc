@@ -29,8 +29,11 @@ std::string WhyNotAgain(const v1::JobRecord& job, size_t place, const Host& host
 
 absl::StatusOr<std::vector<HostGroup>> GroupsForRestart(const v1::JobRecord& job,
                                                         const Hosts& hosts) {
-  if (job.spec().min_hosts() == 0 || !job.spec().hosts().empty()) {
-    return FindGroups(job.spec(), job.user(), hosts);
+  if (job.spec().min_hosts() == 0) return FindGroups(job.spec(), job.user(), hosts);
+  if (!job.spec().hosts().empty()) {
+    HostGroup left = NamedThatSuit(job.spec(), job.user(), hosts);
+    if (left.size() < job.spec().min_hosts()) return FindGroups(job.spec(), job.user(), hosts);
+    return std::vector<HostGroup>{std::move(left)};
   }
   v1::JobSpec least = job.spec();
   least.set_host_count(least.min_hosts());
@@ -139,10 +142,12 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   const v1::JobSpec& spec = job.spec();
   const History history(job);
   const auto is_kept = [&](const Host* host) { return history.IsKept(*host); };
+  const auto has_spare = [&](const Host* host) { return HasLeaseOf(*host, job.id()); };
   const std::vector<HostGroup> groups =
       GroupsForRestart(job, hosts_).value_or(std::vector<HostGroup>(1));
   const HostGroup& group = *std::ranges::max_element(groups, {}, [&](const HostGroup& hosts) {
-    return std::pair(std::ranges::count_if(hosts, is_kept), hosts.size());
+    return std::tuple(std::ranges::count_if(hosts, is_kept),
+                      std::ranges::count_if(hosts, has_spare), hosts.size());
   });
   // With no host to keep, any kind will do.
   if (std::ranges::none_of(group, is_kept) && spec.spares() == 0 && spec.min_hosts() == 0) {
@@ -186,8 +191,18 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
   });
   // Empty places are filled first. A suspect is then replaced only by a host that is free now.
   auto other = others.begin();
-  for (const Host*& host : chosen) {
-    if (host == nullptr && other != others.end()) host = (other++)->host;
+  for (size_t place = 0; place < chosen.size() && other != others.end(); ++place) {
+    if (chosen[place] != nullptr) continue;
+    // The order above knows nothing of the master's port, or of what a service's host needs.
+    const uint32_t port = place == 0 ? job.spec().master_port() : 0;
+    if (port != 0 ||
+        DemandOf(job, place, *other->host).gpus != DemandOf(job, 0, *other->host).gpus) {
+      const auto fit = std::find_if(other, others.end(), [&](const Offer& offer) {
+        return OfferOf(*offer.host, DemandOf(job, place, *offer.host), port, {}, job.id()).whole();
+      });
+      if (fit != others.end()) std::rotate(other, fit, fit + 1);
+    }
+    chosen[place] = (other++)->host;
   }
   for (const Host*& host : chosen) {
     if (host != nullptr && history.IsSuspect(*host) && other != others.end() && other->whole() &&

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/job/services.h"
 #include "controller/hosts/job_terms.h"
 
 namespace muster {
@@ -37,6 +38,18 @@ std::vector<v1::JobHost> PlaceNotice(const v1::JobRecord& notice, const Hosts& h
     }
   }
   return {};
+}
+
+Placer::Room LastGpusOfRestarts(const std::map<uint64_t, const v1::JobRecord*>& jobs) {
+  Placer::Room room;
+  for (const auto& [id, job] : jobs) {
+    if (!IsRestart(*job)) continue;
+    for (const v1::AssignmentRecord& last : job->attempts().rbegin()->assignments()) {
+      for (const std::string& gpu : AllGpus(last.host()))
+        room.gpus.emplace_back(last.host().name(), gpu);
+    }
+  }
+  return room;
 }
 
 }  // namespace
@@ -145,6 +158,10 @@ void Scheduler::RunRound(absl::Time now, Decisions& decisions) {
 
 void Scheduler::KeepPromises(absl::Time now, Decisions& decisions) {
   Placer& placer = round_->placer;
+  if (promised_.empty()) return;
+  // Restarts go before the queue, so a promise must not be kept with the GPUs that they had.
+  const Placer::Room of_restarts = LastGpusOfRestarts(urgent_);
+  placer.Close(of_restarts);
   // Otherwise a small job could take a part of what was freed for a larger one.
   for (const Promise& promise : promised_) placer.Close(promise.room);
   for (const auto& [job, room] : std::exchange(promised_, {})) {
@@ -155,6 +172,7 @@ void Scheduler::KeepPromises(absl::Time now, Decisions& decisions) {
     if (next) promised_.push_back({.job = job, .room = *std::move(next)});
     NotePlaced(*job, std::move(hosts), decisions);
   }
+  placer.Open(of_restarts);
 }
 
 void Scheduler::PlaceUrgentJobs(absl::Time now, Decisions& decisions) {

@@ -124,6 +124,20 @@ def test_a_preempted_job_gets_its_grace_queues_again_and_resumes(one_gpu):
     assert f"made way for job {urgent}" in run.stderr
 
 
+def test_a_job_that_preempts_leaves_the_gpus_of_a_restart_alone(ctl):
+    steady = ctl.submit("echo try $MUSTER_ATTEMPT; sleep 600", hosts=["a"], restarts=1)
+    keys = {"priority": "low", "preemptible": True, "hosts": ["b"]}
+    victim = ctl.submit(SAVES_WHEN_STOPPED, **keys)
+    ctl.wait_for_output(victim, "ready", 2)
+    ctl.wait_for_output(steady, "try 1", 2)
+    urgent = ctl.submit("sleep 600", priority="high")
+    wait_for((ctl.work / "stopping").exists)
+    ctl("signal", "KILL", steady)
+    ctl.wait_for_output(steady, "try 2", 2)
+    ctl.write("saved", "")
+    assert ctl.wait_for_state(urgent, "RUNNING")["hosts"][0]["name"] == "b"
+
+
 def test_no_job_is_preempted_in_vain_and_the_lowest_goes_first(ctl):
     fixed = ctl.submit("sleep 600", gpus=1, hosts=["a"], priority="low")
     low, lower, lowest = (

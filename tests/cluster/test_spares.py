@@ -103,3 +103,58 @@ def test_it_waits_rather_than_go_below_its_least(cluster, ctl):
     assert "a host in place of a" in ctl.wait_for_state(job, "QUEUED")["waiting_for"]
     ctl("undrain", "b")
     ctl.wait_for_output(job, "world 4 b,c", 4)
+
+
+def test_a_spare_leaves_a_host_that_is_drained(cluster, ctl):
+    cluster.add_hosts("c", gpus=2)
+    job = ctl.submit("sleep 600", restarts=1, spares=1)
+    wait_for_spares(ctl, job, ("b", True, 0))
+    ctl("drain", "b")
+    wait_for_spares(ctl, job, ("c", True, 0))
+
+
+def test_a_spare_stands_in_though_other_hosts_are_more(make_cluster):
+    cluster = make_cluster().add_hosts("a", "b", gpus=1)
+    ctl = cluster.ctl
+    job = ctl.submit("echo on $MUSTER_HOST; sleep 600", restarts=1, spares=1)
+    wait_for_spares(ctl, job, ("b", True, 0))
+    cluster.add_hosts(*"cde", gpus=2)
+    ctl("drain", "a")
+    ctl("signal", "KILL", job)
+    ctl.wait_for_output(job, "on b")
+
+
+def test_a_job_goes_on_without_a_named_host_that_was_removed(cluster, ctl):
+    cluster.add_hosts("c", gpus=2)
+    job = ctl.submit(SIZE, hosts=["a", "b", "c"], min_hosts=2, restarts=9)
+    ctl.wait_for_output(job, "world 6", 6)
+    ctl("drain", "c")
+    ctl("signal", "KILL", job)
+    ctl.wait_for_output(job, "world 4 a,b", 4)
+    cluster.agents["c"].stop()
+    wait_for(lambda: ctl("remove", "c", status=None).returncode == 0)
+    ctl("signal", "KILL", job)
+    wait_for(lambda: (status := ctl.status(job))["attempt"] == 3 and status["rank_count"] == 4)
+
+
+def test_a_new_first_host_is_one_whose_port_is_free(make_cluster, network):
+    cluster = make_cluster(network=network).add_hosts("a", "b", gpus=2)
+    ctl = cluster.ctl
+    keys = {"gpus": 1, "master_port": 29500}
+    job = ctl.submit("echo on $MUSTER_HOST; sleep 600", hosts=2, restarts=1, **keys)
+    ctl.wait_for_output(job, "on a")
+    cluster.add_hosts("c", "d", gpus=2)
+    ctl.wait_for_state(ctl.submit("sleep 600", hosts=["c"], **keys), "RUNNING")
+    ctl("drain", "a")
+    ctl("signal", "KILL", job)
+    ctl.wait_for_output(job, "on d")
+
+
+def test_a_preempted_jobs_spare_makes_way_too_and_no_other_job_does(make_cluster):
+    ctl = make_cluster().add_hosts(*"abcd", gpus=1).ctl
+    low = {"priority": "low", "preemptible": True}
+    older = ctl.submit("sleep 600", hosts=2, **low)
+    newer = ctl.submit("sleep 600", restarts=1, spares=1, **low)
+    wait_for_spares(ctl, newer, ("d", True, 0))
+    ctl.run("true", hosts=2, priority="high")
+    assert [len(ctl.status(older)["attempts"]), ctl.status(older)["state"]] == [1, "RUNNING"]

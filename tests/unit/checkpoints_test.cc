@@ -120,6 +120,37 @@ TEST_F(CheckpointsTest, DeepSpeedAndMegatronNameTheirLatest) {
   }
 }
 
+TEST_F(CheckpointsTest, WhatIsAddedToAnOldOneLaterChangesNothing) {
+  WriteTrainers("checkpoint-100");
+  WriteTrainers("checkpoint-200");
+  Write("checkpoint-100/merged/model.safetensors", Safetensors(12));
+  EXPECT_THAT(Whole("checkpoint-*"), ElementsAre("checkpoint-200", "checkpoint-100"));
+  // With this name among them, only their times put them in order.
+  WriteTrainers("checkpoint-300");
+  Write("checkpoint-best/config.json", "{}");
+  Write("checkpoint-200/results.json", "{}");
+  EXPECT_EQ(Whole("checkpoint-*").front(), "checkpoint-300");
+}
+
+TEST_F(CheckpointsTest, ANumberThatFollowsTheStepsIsNoStep) {
+  Write("model_500steps_loss2.31.pt");
+  Write("model_2000steps_loss1.93.pt");
+  EXPECT_EQ(Whole("model_*").front(), "model_2000steps_loss1.93.pt");
+}
+
+TEST_F(CheckpointsTest, OneThatLacksAFileShowsPastAnotherThatIsCut) {
+  for (const char* file : {"step-1/rank0.pt", "step-1/rank1.pt", "step-3/rank0.pt"}) Write(file);
+  Write("step-2/rank0.pt", kCutZip);
+  EXPECT_THAT(Whole("step-*"), ElementsAre("step-1"));
+}
+
+TEST_F(CheckpointsTest, ATrackerThatCannotBeReadIsAnError) {
+  Write("global_step1/mp_rank_00_model_states.pt");
+  std::filesystem::create_symlink("latest", root_ / "latest");
+  search_.mutable_resume()->set_from(root_ / "global_step*");
+  EXPECT_THAT(FindCheckpoints(search_).status().ToString(), testing::HasSubstr("latest"));
+}
+
 TEST_F(CheckpointsTest, ADistributedCheckpointNeedsItsMetadataAtAnyDepth) {
   for (const char* folder : {"step-1/", "step-2/", "step-3/model/"}) {
     Write(absl::StrCat(folder, "__0_0.distcp"));

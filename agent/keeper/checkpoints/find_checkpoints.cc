@@ -57,20 +57,22 @@ absl::StatusOr<std::vector<Match>> Glob(const std::string& pattern) {
   return matches;
 }
 
-// A save over the files of an earlier one leaves their folder's own time as it was.
+// A save over the files of an earlier one leaves their folder's own time as it was, and an
+// evaluation that adds its results there changes it.
 int64_t LastSaved(const Match& match) {
-  int64_t latest = match.modified;
+  std::optional<int64_t> latest;
   for (const std::string& file : StateFilesIn(match.path)) {
     std::error_code gone;
     const auto time = std::filesystem::last_write_time(match.path / file, gone);
-    if (!gone) latest = std::max<int64_t>(latest, time.time_since_epoch().count());
+    if (!gone) latest = std::max<std::optional<int64_t>>(latest, time.time_since_epoch().count());
   }
-  return latest;
+  return latest.value_or(match.modified);
 }
 
 // A checkpoint that only cannot be read just now must not be passed over, and then overwritten.
 absl::Status CheckReadable(const Path& checkpoint) {
-  std::vector<Path> paths = {checkpoint};
+  std::vector<Path> paths = TrackersOf(checkpoint);
+  paths.push_back(checkpoint);
   for (const std::string& file : StateFilesIn(checkpoint)) paths.push_back(checkpoint / file);
   for (const Path& path : paths) {
     absl::Status opened = Open(path, O_RDONLY | O_NONBLOCK).status();
@@ -81,10 +83,14 @@ absl::Status CheckReadable(const Path& checkpoint) {
 
 // Reads 400 from "epoch=3-step=400.ckpt" or "checkpoint-400", and nothing from "loss=0.4.ckpt".
 std::optional<uint64_t> StepIn(const std::string& name) {
-  size_t from = name.rfind("step");
-  const bool is_labelled = from != std::string::npos;
-  from = name.find_first_of(kDigits, is_labelled ? from : 0);
+  const size_t label = name.rfind("step");
+  const bool is_labelled = label != std::string::npos;
+  const size_t from = name.find_first_of(kDigits, is_labelled ? label : 0);
   if (from == std::string::npos) return std::nullopt;
+  // In "500steps_loss2.31", what follows the label is some other number.
+  if (is_labelled && name.find_first_not_of("s=_-:", label + sizeof "step" - 1) != from) {
+    return std::nullopt;
+  }
   const size_t end = std::min(name.find_first_not_of(kDigits, from), name.size());
   uint64_t step = 0;
   if ((!is_labelled && name.find_first_of(kDigits, end) != std::string::npos) ||
@@ -117,6 +123,16 @@ void SortNewestFirst(std::vector<Match>& matches) {
   });
 }
 
+// Compares it with the nearest earlier one that was itself finished.
+std::string WhyLessThanEarlier(const Path& checkpoint, std::span<const Match> earlier) {
+  for (const Match& match : earlier.first(std::min(earlier.size(), kMostPassedOver))) {
+    if (match.path.parent_path() != checkpoint.parent_path()) break;
+    std::string why = WhyLessThan(checkpoint, match.path);
+    if (!why.empty() || WhyNotWhole(match.path, "").empty()) return why;
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<FoundCheckpoints> FindCheckpoints(const v1::CheckpointSearch& search) {
@@ -129,9 +145,8 @@ absl::StatusOr<FoundCheckpoints> FindCheckpoints(const v1::CheckpointSearch& sea
   for (size_t i = 0; i < matches.size() && found.checkpoints.whole_size() < kMostWhole; ++i) {
     const Path& path = matches[i].path;
     std::string why = WhyNotWhole(path, marker);
-    if (why.empty() && marker.empty() && !search.size_may_change() && i + 1 < matches.size() &&
-        matches[i + 1].path.parent_path() == path.parent_path()) {
-      why = WhyLessThan(path, matches[i + 1].path);
+    if (why.empty() && marker.empty() && !search.size_may_change()) {
+      why = WhyLessThanEarlier(path, std::span(matches).subspan(i + 1));
     }
     if (why.empty()) {
       v1::Checkpoint& whole = *found.checkpoints.add_whole();

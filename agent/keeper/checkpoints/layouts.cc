@@ -145,6 +145,15 @@ Names StateFilesIn(const Path& checkpoint) {
   return files;
 }
 
+std::vector<Path> TrackersOf(const Path& checkpoint) {
+  std::vector<Path> trackers;
+  for (const char* name : {kDeepSpeedTracker, kMegatronTracker}) {
+    trackers.push_back(checkpoint.parent_path() / name);
+    if (IsFolder(checkpoint)) trackers.push_back(checkpoint / name);
+  }
+  return trackers;
+}
+
 bool IsNoCheckpoint(const Path& path, const std::string& marker) {
   const std::string name = path.filename();
   if (marker.empty()) return IsDraft(name);
@@ -175,8 +184,15 @@ std::string WhyNotWhole(const Path& checkpoint, const std::string& marker) {
 }
 
 std::string WhyLessThan(const Path& checkpoint, const Path& earlier) {
-  const Names own = StateFilesIn(checkpoint);
-  const Names usual = StateFilesIn(earlier);
+  Names own = StateFilesIn(checkpoint);
+  Names usual = StateFilesIn(earlier);
+  // The Trainer writes this file after all that it saves in folders. So a folder that only the
+  // earlier one has was added later, as merged weights are.
+  if (PathExists(checkpoint / "trainer_state.json")) {
+    const auto is_in_folder = [](const std::string& file) { return absl::StrContains(file, '/'); };
+    std::erase_if(own, is_in_folder);
+    std::erase_if(usual, is_in_folder);
+  }
   if (own.size() >= usual.size() || !std::ranges::includes(usual, own)) return "";
   return absl::StrCat("it lacks the ", *std::ranges::mismatch(usual, own).in1, " that ",
                       earlier.filename().string(), " has");

@@ -22,4 +22,7 @@ std::string WhyNotWhole(const std::filesystem::path& checkpoint, const std::stri
 std::string WhyLessThan(const std::filesystem::path& checkpoint,
                         const std::filesystem::path& earlier);
 
+// The files that may say whether it is finished. They need not be there.
+std::vector<std::filesystem::path> TrackersOf(const std::filesystem::path& checkpoint);
+
 }  // namespace muster

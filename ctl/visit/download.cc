@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "common/archive/extract.h"
@@ -21,6 +23,23 @@ namespace fs = std::filesystem;
 bool IsRealFolder(const std::string& path) {
   std::error_code ignored;
   return fs::is_directory(fs::symlink_status(path, ignored));
+}
+
+// Returns nothing for what is not an ordinary file.
+std::optional<fs::file_time_type> TimeOfFile(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(fs::symlink_status(path, ignored))) return std::nullopt;
+  return fs::last_write_time(path, ignored);
+}
+
+// An archive keeps times to the second.
+bool AreSameFiles(const std::string& copy, const std::string& target) {
+  const std::optional<fs::file_time_type> time = TimeOfFile(target);
+  if (!time || TimeOfFile(copy) != std::chrono::floor<std::chrono::seconds>(*time)) return false;
+  std::ifstream first(copy, std::ios::binary);
+  std::ifstream second(target, std::ios::binary);
+  using Bytes = std::istreambuf_iterator<char>;
+  return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
 }
 
 // A link that is in the way is replaced by a file or a link, and is an error for a folder.
@@ -74,7 +93,10 @@ absl::StatusOr<std::unique_ptr<Download>> Download::Start(const std::string& sou
 }
 
 Download::Download(std::string target, std::string draft, Pipe pipe)
-    : target_(std::move(target)), draft_(std::move(draft)), archive_(std::move(pipe.write)) {
+    : target_(std::move(target)),
+      target_time_(TimeOfFile(target_)),
+      draft_(std::move(draft)),
+      archive_(std::move(pipe.write)) {
   extracted_ = std::async(std::launch::async, [input = std::move(pipe.read)]() mutable {
     absl::Status status = ExtractHere(input.get(), [](size_t) { return absl::OkStatus(); });
     input.Close();
@@ -102,7 +124,18 @@ absl::Status Download::Finish() {
   archive_.Close();
   progress_.Show("");
   RETURN_IF_ERROR(extracted_.get());
-  return MoveInto(draft_ + "/item", target_);
+  const std::string copy = draft_ + "/item";
+  // On a shared disk the target may be the source itself. The job would then go on writing to the
+  // files that the copy has replaced, and all of that would be lost.
+  if (PathExists(fs::path(copy) / fs::path(draft_).filename())) {
+    return Refused(target_,
+                   " is the job's own folder, which this machine shares; nothing is copied");
+  }
+  if (TimeOfFile(target_) != target_time_) {
+    return Refused(target_,
+                   " changed during the copy, so it is not replaced; it may be the job's own");
+  }
+  return AreSameFiles(copy, target_) ? absl::OkStatus() : MoveInto(copy, target_);
 }
 
 uint64_t Download::total_bytes() const {

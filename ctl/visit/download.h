@@ -6,8 +6,10 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -38,6 +40,8 @@ class Download {
   Download(std::string target, std::string draft, Pipe pipe);
 
   const std::string target_;
+  // Set if the target is a file that was there before.
+  const std::optional<std::filesystem::file_time_type> target_time_;
   const std::string draft_;
   Fd archive_;
   std::shared_future<absl::Status> extracted_;

@@ -54,3 +54,12 @@ def test_a_link_that_an_earlier_copy_left_is_never_written_through(ctl, folder, 
     assert "cannot write" in ctl("cp", ":out/folder", here / "out", status=1).stderr
     assert (here / "out/file").read_text() == "theirs\n"
     assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("file", "mine")]
+
+
+def test_a_copy_never_replaces_its_own_source(ctl):
+    log = ctl.write("out/log", "line\n")
+    ctl.run("true", gpus=0)
+    inode = log.stat().st_ino
+    assert "is the job's own folder" in ctl("cp", ":out", ".", status=1).stderr
+    ctl("cp", ":out/log", "out")
+    assert (log.stat().st_ino, os.listdir(log.parent)) == (inode, ["log"])

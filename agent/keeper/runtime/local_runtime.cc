@@ -25,6 +25,10 @@ namespace {
 // The ranks share this many bytes for each kind of evidence, so that a report fits in a message.
 constexpr size_t kEvidenceBytes = size_t{2} << 20;
 
+// Stopped ranks die together, and every wake searches /proc for what they left. Taking their exits
+// in one go leaves the cores to the ranks that are still dying.
+constexpr absl::Duration kGatherExits = absl::Milliseconds(3);
+
 }  // namespace
 
 LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd listener, v1::Plan plan,
@@ -79,6 +83,7 @@ LocalRuntime::LocalRuntime(EventLoop& loop, const AttemptFolder& folder, Fd list
                  supervisor_.OnWake(clock_.Now());
                }),
       wake_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
+      gathered_exits_(loop, [this] { supervisor_.OnWake(clock_.Now()); }),
       job_socket_(
           loop, plan_.account().uid(),
           {.on_request = std::bind_front(&LocalRuntime::OnJobRequest, this),
@@ -159,8 +164,13 @@ void LocalRuntime::TakeCheckpoint(const std::string& path) {
 }
 
 void LocalRuntime::OnSignal(int signal) {
-  signal == SIGTERM || signal == SIGINT ? supervisor_.OnTerminated(SignalName(signal), clock_.Now())
-                                        : supervisor_.OnWake(clock_.Now());
+  if (signal == SIGTERM || signal == SIGINT) {
+    supervisor_.OnTerminated(SignalName(signal), clock_.Now());
+  } else if (supervisor_.report().phase() != v1::AttemptReport::STOPPING) {
+    supervisor_.OnWake(clock_.Now());
+  } else if (!gathered_exits_.pending()) {
+    gathered_exits_.After(kGatherExits);
+  }
 }
 
 void LocalRuntime::OnPrepared(const std::optional<v1::Fault>& fault) {
@@ -296,7 +306,8 @@ void LocalRuntime::AddEvidence(v1::RankReport& rank) {
   const Tail& tail = output_.TailOf(static_cast<int32_t>(rank.rank()));
   exit.set_last_output(Shorten(tail.Text()));
   *exit.mutable_quiet_for() = ToProto(tail.QuietFor(clock_.Now()));
-  if (dumps_) {
+  // PyTorch records an error on the way out of Python, which SIGKILL does not take.
+  if (dumps_ && exit.signal() != SIGKILL) {
     errands_.Run([dumps = dumps_, number = rank.rank()] { return dumps->ReadError(number); },
                  [this, pid = rank.pid()](std::string error) {
                    supervisor_.SetRecordedError(pid, Shorten(std::move(error)));

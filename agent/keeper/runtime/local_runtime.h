@@ -130,6 +130,7 @@ class LocalRuntime : private Runtime {
   Signaller signaller_;
   Errands errands_;
   Event wake_;
+  Event gathered_exits_;
   JobSocket job_socket_;
   ScriptHost script_;
   // Those that the attempt before has left for this one.

@@ -38,7 +38,11 @@ absl::StatusOr<Client> Client::Open() {
 
 Client::Client(ClientConfig config)
     : config_(std::move(config)),
-      connection_(rpc::Connection::ToAny(config_.controllers, config_.token.ca_pem)) {}
+      connection_(rpc::Connection::ToAny(config_.controllers, config_.token.ca_pem)),
+      sign_of_life_(config_.started_in) {
+  // The folder may be on another machine, which shares only the config with this one.
+  if (!sign_of_life_.empty() && !PathExists(sign_of_life_)) sign_of_life_ = ConfigPath();
+}
 
 absl::Status Client::Retry(const std::function<absl::Status()>& call, bool repeatable) {
   const absl::Time patient_until =
@@ -50,7 +54,7 @@ absl::Status Client::Retry(const std::function<absl::Status()>& call, bool repea
     reached_ = reached_ || !rpc::NeverConnected(status);
     const bool awaits_takeover = rpc::NeverConnected(status) && absl::Now() < patient_until;
     if (!IsBreak(status) || !((reached_ && repeatable) || awaits_takeover)) return Explain(status);
-    if (!config_.started_in.empty() && !PathExists(config_.started_in)) {
+    if (!sign_of_life_.empty() && !PathExists(sign_of_life_)) {
       return absl::UnavailableError("the cluster has been taken down");
     }
     if (reached_ && !std::exchange(complained_, true)) {

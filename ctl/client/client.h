@@ -23,6 +23,9 @@ class Client {
   static absl::StatusOr<Client> Open();
   explicit Client(ClientConfig config);
 
+  // For the second client of a command that has reached the controller with its first.
+  void WaitOutRestarts() { reached_ = true; }
+
   // The request must be safe to repeat.
   template <typename Request, typename Reply>
   absl::StatusOr<Reply> Call(rpc::Method<Request, Reply> method, const Request& request) {
@@ -76,6 +79,8 @@ class Client {
 
   ClientConfig config_;
   rpc::Connection connection_;
+  // For a cluster that `ctl up` started, a path that `ctl down` removes.
+  std::string sign_of_life_;
   bool reached_ = false;
   bool complained_ = false;
 };

@@ -69,6 +69,7 @@ ExitStatus DownCommand(Flags& flags, const Arguments& arguments) {
   }
   folder = AbsolutePath(folder);
   const bool configured = config.ok() && config->started_in == folder;
+  if (configured && !force) RETURN_IF_ERROR(CheckNotUpElsewhere(*config));
   RETURN_IF_ERROR(TakeDown(folder, configured ? std::optional(*config) : std::nullopt, force));
   if (configured) RETURN_IF_ERROR(RemoveConfig());
   Say("The cluster is down, and its jobs and logs are removed.");

@@ -98,7 +98,11 @@ ExitStatus LogsCommand(Flags& flags, const Arguments& arguments) {
                      return !query.follow || status.attempt() > 0;
                    }));
   if (job.attempt() == 0) {
-    if (HasEnded(job.state())) Say("job ", job.id(), " was cancelled before it started");
+    if (job.state() == v1::JobStatus::CANCELLED) {
+      Say("job ", job.id(), " was cancelled before it started");
+    } else if (HasEnded(job.state())) {
+      Say("job ", job.id(), " never started: ", job.cause().message());
+    }
     return 0;
   }
   if (!query.to_screen) RETURN_IF_ERROR(PrepareLogFolder(query.folder));

@@ -32,6 +32,7 @@ sigset_t Interrupts() {
 
 void Cancel(const ClientConfig& config, const JobSelection& jobs, bool now) {
   Client client(config);
+  client.WaitOutRestarts();
   for (const uint64_t id : std::views::reverse(jobs.ids)) {
     const absl::Status sent = client.Call(rpc::kCancel, CancelOf(JobWithId(id), now)).status();
     if (!sent.ok()) Say("ctl: job ", id, " is not cancelled: ", sent.message());

@@ -43,6 +43,7 @@ absl::StatusOr<std::string> FindEarlier() {
     return Refused(ConfigPath(),
                    " is another cluster's config; to keep both, set $MUSTER_CONFIG to a new file");
   }
+  RETURN_IF_ERROR(CheckNotUpElsewhere(*config));
   return PathExists(config->started_in) ? config->started_in : "";
 }
 
@@ -101,6 +102,21 @@ absl::Status CheckChoice(const Flags& flags) {
   return absl::OkStatus();
 }
 
+// A second `ctl up` adds hosts to the controller that the first one started.
+absl::Status CheckSameController(const Flags& flags, const Options& options,
+                                 ClusterFolder& folder) {
+  ASSIGN_OR_RETURN(const Endpoint listening, ParseEndpoint(folder.record().listen(), 0));
+  const Endpoint& asked = options.remote.listen;
+  const bool same_address =
+      asked.host == listening.host && (asked.port == 0 || asked.port == listening.port);
+  if ((!flags.Has("--listen") || same_address) &&
+      (options.folder.empty() || AbsolutePath(options.folder) == folder.path())) {
+    return absl::OkStatus();
+  }
+  return Refused("a cluster is already up in ", folder.path(), ", and listens at ",
+                 folder.record().listen(), "; to change either, first remove it with 'ctl down'");
+}
+
 void AddFlags(Flags& flags, Options& options) {
   RemoteSettings& remote = options.remote;
   const auto endpoint = [](const std::string& text) { return ParseListenAddress(text, 0); };
@@ -147,6 +163,7 @@ ExitStatus UpCommand(Flags& flags, const Arguments& arguments) {
   if (!earlier.empty()) {
     ASSIGN_OR_RETURN(ClusterFolder folder, ClusterFolder::Open(earlier));
     if (!options.remote.hosts.empty() && !folder.record().ssh_hosts().empty()) {
+      RETURN_IF_ERROR(CheckSameController(flags, options, folder));
       return Start(folder, options);
     }
     return Refused("a cluster is already up, or was left behind; remove it with 'ctl down'");

@@ -33,8 +33,8 @@ void KeepLastLines(std::string& text, uint64_t lines) {
 
 }  // namespace
 
-ScreenSink::ScreenSink(LineOptions options, std::optional<uint64_t> last_lines)
-    : options_(std::move(options)), last_lines_(last_lines) {
+ScreenSink::ScreenSink(LineOptions options, std::optional<uint64_t> last_lines, bool shows_services)
+    : options_(std::move(options)), last_lines_(last_lines), shows_services_(shows_services) {
   options_.terminal = isatty(STDOUT_FILENO) != 0;
 }
 
@@ -45,6 +45,7 @@ absl::Status ScreenSink::SetSources(const std::vector<LogSource>& sources) {
   for (const LogSource& source : sources) {
     std::string label;
     if (!source.service.empty()) {
+      if (!shows_services_) continue;
       const std::string name = absl::StrCat("[", source.service, " on ", source.host, "]");
       if (sources.size() > 1) label = paint(Style::kCyan, name) + " ";
     } else if (source.id < 0) {

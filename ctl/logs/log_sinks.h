@@ -36,7 +36,7 @@ class LogSink {
 class ScreenSink : public LogSink {
  public:
   // With `last_lines`, of the output up to the first time it has caught up only so many are shown.
-  ScreenSink(LineOptions options, std::optional<uint64_t> last_lines);
+  ScreenSink(LineOptions options, std::optional<uint64_t> last_lines, bool shows_services);
 
   absl::Status SetSources(const std::vector<LogSource>& sources) override;
   void Add(const v1::LogChunk& chunk, uint64_t lost) override;
@@ -46,6 +46,7 @@ class ScreenSink : public LogSink {
  private:
   LineOptions options_;
   std::optional<uint64_t> last_lines_;
+  const bool shows_services_;
   std::map<int32_t, LineFormatter> formatters_;
   std::string out_;
 };

@@ -36,7 +36,7 @@ void AddRanks(const v1::JobHost& host, uint32_t least, const LogQuery& query,
 }
 
 void AddServices(const v1::JobHost& host, const LogQuery& query, std::vector<LogSource>& sources) {
-  const bool wants_all = query.services.empty() && query.ranks.empty() && !query.to_screen;
+  const bool wants_all = query.services.empty() && query.ranks.empty() && !query.folder.empty();
   for (const v1::PlacedService& service : host.services()) {
     if (!wants_all && std::ranges::count(query.services, service.name()) == 0) continue;
     sources.push_back({.id = ServiceSource(service.index(), host.machine_rank()),

@@ -177,8 +177,9 @@ absl::Status ShowLogs(Client& client, v1::JobStatus job, LogQuery query) {
     sinks.push_back(std::make_unique<FolderSink>(query.folder, job, query.attempt, query.lines));
   }
   if (query.to_screen) {
-    sinks.push_back(
-        std::make_unique<ScreenSink>(query.lines, query.lines.filter ? query.tail : std::nullopt));
+    sinks.push_back(std::make_unique<ScreenSink>(query.lines,
+                                                 query.lines.filter ? query.tail : std::nullopt,
+                                                 /*shows_services=*/!query.services.empty()));
   }
   absl::Status status = ReadEveryLayout(client, std::move(job), query, sinks);
   for (const auto& sink : sinks) status.Update(sink->Finish());

@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "common/os/account.h"
+#include "common/os/files.h"
 #include "common/os/interfaces.h"
 #include "ctl/client/client.h"
 #include "ctl/client/config_file.h"
@@ -31,13 +32,19 @@ absl::StatusOr<std::vector<Endpoint>> WaysToReach(const Endpoint& listening,
 
 absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folder,
                                                             const RemoteSettings& settings) {
+  const bool was_up = !folder.record().listen().empty();
   ASSIGN_OR_RETURN(ClientConfig config, folder.StartController(settings.listen));
+  Client client(config);
+  // An earlier run may have saved a better address than the controller's own.
+  if (const absl::StatusOr<ClientConfig> earlier = ReadClientConfig(ConfigPath());
+      earlier.ok() && earlier->started_in == config.started_in && was_up) {
+    config.controllers = earlier->controllers;
+  }
   RETURN_IF_ERROR(SaveConfig(config));
   ASSIGN_OR_RETURN(const Endpoint listening, ParseEndpoint(folder.record().listen(), 0));
   JoinSettings join{.devices = settings.devices};
   ASSIGN_OR_RETURN(join.controllers, WaysToReach(listening, settings.controller));
   ASSIGN_OR_RETURN(join.owner, CurrentUserName());
-  Client client(config);
   ASSIGN_OR_RETURN(const Joined joined,
                    settings.hosts.empty()
                        ? StartSlurmHosts(folder, join)
@@ -48,6 +55,17 @@ absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folde
     RETURN_IF_ERROR(SaveConfig(config));
   }
   return joined.failed;
+}
+
+absl::Status CheckNotUpElsewhere(const ClientConfig& config) {
+  if (PathExists(config.started_in)) return absl::OkStatus();
+  if (!Client(config).CallOnce(rpc::kListHosts, v1::ListHostsRequest()).ok()) {
+    return absl::OkStatus();
+  }
+  return Refused("the cluster is up at ", FormatControllers(config.controllers),
+                 ", but its folder ", config.started_in,
+                 " is not on this machine; run 'ctl down' where you ran 'ctl up', or "
+                 "forget the cluster with 'ctl down --force'");
 }
 
 absl::Status RemoveCluster(ClusterFolder& folder, bool force) {

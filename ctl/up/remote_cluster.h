@@ -30,4 +30,7 @@ absl::StatusOr<std::vector<std::string>> StartRemoteCluster(ClusterFolder& folde
 // Any cluster's, local too. Unless `force`, the folder stays if a host cannot be cleared.
 absl::Status RemoveCluster(ClusterFolder& folder, bool force);
 
+// A missing folder means that the cluster is gone, unless its controller still answers.
+absl::Status CheckNotUpElsewhere(const ClientConfig& config);
+
 }  // namespace muster

@@ -9,6 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
@@ -30,8 +31,14 @@ absl::StatusOr<ProgramResult> Git(const std::string& folder, std::vector<std::st
   Environment env = CurrentEnvironment();
   // Inside a git hook these are set, and would point git at another repository.
   for (const char* name : {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}) env.erase(name);
+  env["LC_ALL"] = std::string("C");  // One of its messages is looked for.
   arguments.insert(arguments.begin(), {"git", "-C", folder});
   return RunProgram(arguments, env, absl::Minutes(10));
+}
+
+absl::Status GitFailure(const std::string& folder, const ProgramResult& result) {
+  return Refused("git cannot tell what to leave out of ", folder, ": ",
+                 absl::StripAsciiWhitespace(result.errors));
 }
 
 // Git itself says what it ignores. NOT_FOUND if it is not installed.
@@ -41,6 +48,10 @@ absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) 
   const std::string scratch = AbsolutePath("muster-git-" + RandomHex(8), TemporaryFolder());
   const absl::Cleanup remove = [&] { RemoveTree(scratch).IgnoreError(); };
   ASSIGN_OR_RETURN(const ProgramResult check, Git(folder, {"check-ignore", "--quiet", "."}));
+  // Git refuses a repository that is another user's, for one.
+  if (check.status > 1 && !absl::StrContains(check.errors, "not a git repository")) {
+    return GitFailure(folder, check);
+  }
   // Outside a repository, or in one that ignores the whole folder, only its own rules count.
   const bool in_repository =
       check.status == 1 || (check.status == 0 && PathExists(folder + "/.git"));
@@ -49,10 +60,7 @@ absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) 
     arguments.insert(arguments.begin(), {"--git-dir=" + scratch, "--work-tree=."});
   }
   ASSIGN_OR_RETURN(const ProgramResult listed, Git(folder, arguments));
-  if (listed.status != 0) {
-    return Refused("git cannot tell what to leave out of ", folder, ": ",
-                   absl::StripAsciiWhitespace(listed.errors));
-  }
+  if (listed.status != 0) return GitFailure(folder, listed);
   return absl::StrSplit(listed.output, '\0', absl::SkipEmpty());
 }
 

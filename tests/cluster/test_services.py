@@ -294,3 +294,11 @@ def test_a_job_preempts_for_its_service_too_and_the_victims_service_comes_back(c
     status = ctl.status(low)
     assert [attempt["cause"]["kind"] for attempt in status["attempts"]] == ["PREEMPTED", "NONE"]
     assert [gpus for _, _, gpus in places(status)] == [gpus for _, _, gpus in before]
+
+
+def test_run_writes_a_services_output_to_its_folder_and_not_to_the_screen(ctl):
+    services = {"helper": {"command": f"echo serving; touch up; {IDLE}", "ready": "test -e up"}}
+    services["helper"]["beside"] = "first"
+    done = ctl("run", ctl.job_file("true", services=services), "--log-dir", "logs")
+    assert "serving" not in done.stdout
+    assert [log.read_text() for log in ctl.work.glob("logs/*_service-*")] == ["serving\n"]

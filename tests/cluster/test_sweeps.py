@@ -104,5 +104,6 @@ def test_a_failure_ends_the_whole_chain_behind_it_and_says_so(ctl):
     ctl.write("go", "")
     assert "to run after job 2, which failed" in ctl("wait", chain[-1], status=125).stderr
     assert ctl.status(chain[1])["cause"]["kind"] == "PREDECESSOR_FAILED"
+    assert "job 2 never started: " in ctl("logs", chain[1]).stderr
     assert "after job 1, which failed" in ctl.run("touch ran", 125, gpus=0, after=1).stderr
     assert not (ctl.work / "ran").exists()

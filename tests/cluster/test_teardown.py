@@ -213,3 +213,15 @@ def test_a_cut_link_ends_the_job_and_the_host_cleans_up_when_it_heals(make_clust
     ctl("wait", job)
     assert cluster.job_processes() == []
     assert ctl.hosts()["b"]["state"] == "READY"
+
+
+def test_an_interrupt_while_the_controller_is_away_still_cancels(cluster, ctl):
+    run = ctl.start("run", ctl.job_file("echo up; sleep 600", gpus=1))
+    wait_for(lambda: "up" in run.stdout)
+    cluster.controller.stop()
+    run.process.send_signal(signal.SIGTERM)
+    # Once for the output that it follows, and once for the cancel.
+    wait_for(lambda: run.stderr.count("lost the controller") == 2)
+    cluster.controller.start()
+    run.wait()
+    assert ctl.status()["state"] == "CANCELLED"

@@ -130,3 +130,24 @@ def test_down_names_a_host_that_it_cannot_clear(site):
     site.hosts["b"].shell("sed -i s/^away:/ada:/ /etc/passwd")
     site.ctl("down")
     assert leftovers(site) == []
+
+
+def test_up_again_keeps_the_controller_and_the_way_to_it(site):
+    site.ctl("up", "--hosts", "a")
+    config = site.home / ".config/muster/config.yaml"
+    before = config.read_text()
+    site.ctl("up", "--hosts", "a")
+    assert config.read_text() == before
+    for flag in (["--listen", ":7471"], ["--state-dir", "elsewhere"]):
+        assert "first remove it" in site.ctl("up", "--hosts", "a", *flag, status=1).stderr
+
+
+def test_a_cluster_whose_folder_is_on_another_machine_is_not_taken_for_gone(site):
+    folder = site.home / "state"
+    site.ctl("up", "--hosts", "a", "--state-dir", folder)
+    folder.rename(site.home / "out-of-sight")
+    for command in (["down"], ["up", "--local", 1]):
+        assert "is not on this machine" in site.ctl(*command, status=1).stderr
+    (site.home / "out-of-sight").rename(folder)
+    site.ctl("down")
+    assert leftovers(site) == []

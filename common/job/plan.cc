@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
@@ -33,6 +34,12 @@ Variables BaseVariables(const v1::JobSpec& spec, const v1::Plan& plan) {
     if (variable.name() == "PATH") absl::StrAppend(env.rbegin()->mutable_value(), ":", kHostPath);
   }
   return env;
+}
+
+// A script leaves the checkpoint's arguments to its launchers' workers, unless its command asks.
+bool TakesArguments(const v1::JobSpec& spec) {
+  return spec.has_resume() &&
+         (!LauncherOf(spec).runs_script || absl::StrContains(spec.launch().typed(), kAllArguments));
 }
 
 v1::RankLaunch LaunchOf(const v1::JobHost& host, const v1::Command& command, bool takes_arguments) {
@@ -127,7 +134,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   // A replaced launcher starts from `env` and may add to it, as the real one would.
   *plan.mutable_env() = spec.launch().prepare().empty() ? own : musters;
 
-  *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command(), spec.has_resume());
+  *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command(), TakesArguments(spec));
   if (has_ranks) {
     if (spec.command().has_argv()) plan.add_programs(spec.command().argv().words(0));
     if (!spec.launch().program().empty()) plan.add_programs(spec.launch().program());

@@ -8,6 +8,9 @@
 
 namespace muster {
 
+// Where a shell command takes further arguments.
+inline constexpr char kAllArguments[] = "\"$@\"";
+
 inline constexpr char kHostPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 // The name of the hook's folder on a host starts with this.

@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
+
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
@@ -38,6 +40,21 @@ void Unresolve(JobDraft& draft) {
   if (!spec.launch().typed().empty()) spec.mutable_command()->set_shell(spec.launch().typed());
   if (!spec.launch().replaces().empty()) spec.clear_launcher();
   spec.clear_launch();
+}
+
+// Two launchers are replaced in another way when they have only one host, or one process.
+bool WasResolvedForCount(const std::string& key, const v1::JobSpec& spec) {
+  const auto says = [&](const char* word) {
+    return absl::StrContains(spec.launch().typed(), word);
+  };
+  // A count in the line itself would now contradict the new one.
+  const std::array counts = {"--num_nodes", "--include", "--hostfile",
+                             "NNODES=", "NPROC_PER_NODE="};
+  if (HostCount(spec) > 1 || std::ranges::any_of(counts, says)) return false;
+  const bool is_hosts = key == "hosts" || key == "hostfile";
+  if (spec.launch().replaces() == "deepspeed") return is_hosts;
+  return spec.launch().replaces() == "swift" && spec.ranks_per_host() == 1 &&
+         (is_hosts || key == "ranks_per_host");
 }
 
 // Returns the names that the draft gives another value than the earlier job did.
@@ -100,7 +117,8 @@ absl::StatusOr<JobDraft> DraftOf(const v1::SpecReply& earlier) {
 }
 
 void ForgetKey(const std::string& key, JobDraft& draft) {
-  if (key == "command" || key == "launcher") Unresolve(draft);
+  if (key == "command" || key == "launcher" || WasResolvedForCount(key, draft.spec))
+    Unresolve(draft);
   draft.given_keys.erase(key);
   const auto listed =
       std::ranges::find_if(kFieldsOfKeys, [&](const auto& one) { return key == one.first; });
@@ -114,6 +132,11 @@ void ForgetKey(const std::string& key, JobDraft& draft) {
 absl::Status FollowChanges(const v1::SpecReply& earlier, JobDraft& draft) {
   const v1::Launch& launch = earlier.spec().launch();
   if (draft.is_resolved) {
+    // A script's #SBATCH lines had made srun's tasks the ranks.
+    if (launch.tasks_per_host() > 1 && launch.tasks_per_host() == earlier.spec().ranks_per_host() &&
+        draft.spec.ranks_per_host() > 0) {
+      draft.spec.mutable_launch()->set_tasks_per_host(draft.spec.ranks_per_host());
+    }
     const std::set<std::string> changed = ChangedVariables(earlier.spec(), draft.spec);
     const auto is_read = [&](const std::string& name) {
       return ReadsVariable(launch.typed(), name);

@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/input/text_file.h"
 #include "common/job/job_spec.h"
+#include "common/job/plan.h"
 #include "common/os/files.h"
 #include "ctl/job_file/earlier_job.h"
 #include "ctl/job_file/queue_keys.h"
@@ -84,15 +85,31 @@ absl::Status ApplyVariables(const std::vector<std::string>& variables, JobDraft&
   return absl::OkStatus();
 }
 
-void AddArguments(const std::vector<std::string>& arguments, v1::Command& command) {
+void AddArguments(const std::vector<std::string>& arguments, JobDraft& draft) {
+  if (arguments.empty()) return;
+  v1::Command& command = *draft.spec.mutable_command();
   std::string quoted;
   for (const std::string& argument : arguments) {
     if (command.has_argv()) command.mutable_argv()->add_words(argument);
     absl::StrAppend(&quoted, " ", ShellQuote(argument));
   }
   if (command.has_argv()) return;
+  const LaunchLine line = ParseLaunchLine(command.shell());
+  if (!OnlyLastCommandCanTrain(line)) {
+    // In a function, "$@" stands for the function's own arguments.
+    const bool defines_function = absl::StrContains(command.shell(), "()");
+    Tokenizer tokenizer(command.shell());
+    while (const std::optional<ShellToken> token = tokenizer.Next()) {
+      if (defines_function || token->word.raw != kAllArguments) continue;
+      command.mutable_shell()->insert(token->begin, quoted.substr(1) + " ");
+      return;
+    }
+    draft.warnings.emplace_back(
+        "the words after -- go to the last of the command's several parts; to choose another, "
+        "write \"$@\" there");
+  }
   // The arguments go before any pipe, redirection or comment that ends the command.
-  command.mutable_shell()->insert(ParseLaunchLine(command.shell()).arguments_end, quoted);
+  command.mutable_shell()->insert(line.arguments_end, quoted);
 }
 
 // Returns where the key that starts the error's message was set, or `path` if it names no key.
@@ -230,7 +247,7 @@ absl::StatusOr<JobDraft> ReadJobFile(const std::string& path, const JobOverrides
     return Invalid(path,
                    ": the key 'command' is missing; add a line like 'command: python train.py'");
   }
-  AddArguments(overrides.arguments, *draft.spec.mutable_command());
+  AddArguments(overrides.arguments, draft);
   RETURN_IF_ERROR(AdoptScriptInCommand(draft));
   return Complete(std::move(draft), *settings, path);
 }

@@ -7,8 +7,8 @@
 #include "common/base/text.h"
 #include "common/job/job_spec.h"
 #include "common/job/launcher.h"
+#include "common/job/plan.h"
 #include "ctl/job_file/values.h"
-#include "ctl/launchers/adapter.h"
 #include "ctl/launchers/launch_line.h"
 
 namespace muster {
@@ -46,17 +46,6 @@ absl::Status ReadPath(const YamlNode& value, std::string& path) {
   return absl::OkStatus();
 }
 
-bool OnlyLastCommandCanTrain(const LaunchLine& line) {
-  if (line.later_commands.empty()) return true;
-  const auto only_prepares = [](const std::vector<Word>& words) {
-    return words.empty() ||
-           Lists(". cd conda echo export mkdir module set source ulimit unset", words[0].text);
-  };
-  const std::vector<Word>& last = line.later_commands.back();
-  return !last.empty() && IsPython(last[0].text) && only_prepares(line.words) &&
-         std::all_of(line.later_commands.begin(), line.later_commands.end() - 1, only_prepares);
-}
-
 }  // namespace
 
 absl::Status ReadResume(const YamlNode& value, JobDraft& draft) {
@@ -79,7 +68,7 @@ absl::Status ReadResume(const YamlNode& value, JobDraft& draft) {
 
 absl::Status MakeRoomForResume(v1::JobSpec& spec) {
   if (spec.resume().args().empty() || !spec.command().has_shell() || LauncherOf(spec).runs_script ||
-      absl::StrContains(spec.command().shell(), "\"$@\"")) {
+      absl::StrContains(spec.command().shell(), kAllArguments)) {
     return absl::OkStatus();
   }
   const LaunchLine line = ParseLaunchLine(spec.command().shell());
@@ -87,7 +76,12 @@ absl::Status MakeRoomForResume(v1::JobSpec& spec) {
   if (spec.launch().replaces().empty() && !OnlyLastCommandCanTrain(line)) {
     return Invalid("resume: the command has several parts; write \"$@\" where 'args' are to go");
   }
-  spec.mutable_command()->mutable_shell()->insert(line.arguments_end, " \"$@\"");
+  spec.mutable_command()->mutable_shell()->insert(line.arguments_end,
+                                                  absl::StrCat(" ", kAllArguments));
+  // The controller may yet make this a script, and its Python must get the arguments all the same.
+  if (spec.launch().replaces().empty() && !line.later_commands.empty()) {
+    spec.mutable_launch()->set_typed(spec.command().shell());
+  }
   return absl::OkStatus();
 }
 

@@ -24,6 +24,8 @@ struct JobDraft {
   bool single_process = false;
   // The spec is an earlier job's, whose launch line has been read already.
   bool is_resolved = false;
+  // The command runs a script file, in which there is a launcher.
+  bool script_starts_launcher = false;
   bool upload = false;
   std::string upload_to = "~/muster-uploads";
   // The job's script, as a path within `workdir`, which an upload must hold even if git ignores it.

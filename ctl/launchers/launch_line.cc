@@ -12,6 +12,8 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/job_spec.h"
+#include "ctl/launchers/adapter.h"
 
 namespace muster {
 namespace {
@@ -106,6 +108,17 @@ LaunchLine ParseLaunchLine(absl::string_view text) {
   return line;
 }
 
+bool OnlyLastCommandCanTrain(const LaunchLine& line) {
+  if (line.later_commands.empty()) return true;
+  const auto only_prepares = [](const std::vector<Word>& words) {
+    return words.empty() ||
+           Lists(". cd conda echo export mkdir module set source ulimit unset", words[0].text);
+  };
+  const std::vector<Word>& last = line.later_commands.back();
+  return !last.empty() && IsPython(last[0].text) && only_prepares(line.words) &&
+         std::all_of(line.later_commands.begin(), line.later_commands.end() - 1, only_prepares);
+}
+
 bool Assigns(absl::string_view script, absl::string_view name) {
   return absl::StrContains(
       " " + absl::StrReplaceAll(script, {{"\n", " "}, {"\t", " "}, {";", " "}}),
@@ -117,6 +130,13 @@ absl::Status CheckContinuedLines(absl::string_view text) {
   while (const std::optional<ShellToken> token = tokenizer.Next()) {
     // What follows may be a here-document, which is not bash.
     if (token->is_operator && absl::StartsWith(text.substr(token->end - 1), "<<")) break;
+    // YAML has folded the lines into one, and a comment would now reach to the end of them all.
+    const absl::string_view rest =
+        text.substr(token->begin, text.find('\n', token->begin) - token->begin);
+    if (token->word.raw.starts_with("\\ #") && absl::StrContains(rest, " \\ ")) {
+      return Invalid("the comment ", Quoted(rest.substr(2, rest.find(" \\ ") - 2)),
+                     " would hide the lines after it; remove it, or move it above the key");
+    }
     const std::optional<size_t> backslash = FindBrokenContinuation(text, *token);
     if (!backslash) continue;
     const size_t line_start = text.rfind('\n', *backslash) + 1;

@@ -31,6 +31,9 @@ struct LaunchLine {
 
 LaunchLine ParseLaunchLine(absl::string_view text);
 
+// Returns whether the line has one command, or ends in a Python that the others only prepare for.
+bool OnlyLastCommandCanTrain(const LaunchLine& line);
+
 // Returns whether the script seems to set that variable anywhere.
 bool Assigns(absl::string_view script, absl::string_view name);
 

@@ -116,6 +116,12 @@ void WarnAboutLine(const LaunchLine& line, bool once_a_rank, JobDraft& draft) {
 }
 
 void WarnAboutSettings(JobDraft& draft) {
+  if (const Demand demand = DemandOn(draft.spec, 0, 0);
+      draft.script_starts_launcher && draft.spec.launcher().empty() && demand.workers_given &&
+      demand.workers > 1) {
+    draft.warnings.emplace_back(
+        "the script would run once a rank here, and so would its launcher; set 'launcher: script'");
+  }
   for (const auto& [count, key] : {std::pair(Meaning::kHostCount, "hosts"),
                                    std::pair(Meaning::kRanksPerHost, "ranks_per_host")}) {
     for (const auto& [name, meaning] : VariablesThatMusterSets(/*with_host_variables=*/true)) {
@@ -197,13 +203,18 @@ bool IsWorkerItself(const LaunchLine& line) {
 }
 
 // Returns what `auto` means for a command that cannot be run once a rank, and otherwise null.
-const Launcher* ScriptLauncherFor(const LaunchLine& line, const v1::JobSpec& spec) {
+const Launcher* ScriptLauncherFor(const LaunchLine& line, const JobDraft& draft) {
+  const v1::JobSpec& spec = draft.spec;
   if (!line.words.empty() && IsMpiOrSlurmLauncher(line.words[0])) return &kHeadLauncher;
   const bool replaceable = Recognise(line.words).has_value();
   const bool needs_shell = line.ends_in_ampersand || (replaceable && !line.later_commands.empty());
   if (!needs_shell) {
     if (replaceable || AsksForOneRankAHost(spec)) return nullptr;
     if (DemandOn(spec, 0, 0).workers_given && IsWorkerItself(line)) return nullptr;
+  }
+  // In `NPROC_PER_NODE=8 bash train.sh`, the count is meant for the script's launcher.
+  if (draft.script_starts_launcher && Assigns(JoinRaw(line.assignments), "NPROC_PER_NODE")) {
+    return &kScriptLauncher;
   }
   const ScriptSurvey survey = SurveyScript(spec.launch().typed());
   if (survey.starts_tasks) return &kHeadLauncher;
@@ -258,7 +269,7 @@ absl::Status ResolveLaunch(JobDraft& draft) {
   const std::string text = CommandText(spec.command());
   if (spec.launch().typed().empty()) spec.mutable_launch()->set_typed(text);
   LaunchLine line = ParseLaunchLine(text);
-  if (const Launcher* chosen = spec.launcher().empty() ? ScriptLauncherFor(line, spec) : nullptr) {
+  if (const Launcher* chosen = spec.launcher().empty() ? ScriptLauncherFor(line, draft) : nullptr) {
     spec.set_launcher(chosen->name);
     RETURN_IF_ERROR(ApplyScriptsLine(line, draft));
   }

@@ -43,12 +43,21 @@ Number ParseGpus(const std::string& text) {
   return std::min(total, kMostInAll);
 }
 
-// Reads the GPUs in a list such as gpu:a100:8,scratch:100G. A missing count is 1.
+// Of a list such as gpu:a100:8,gpumem:20g, returns the parts of each item that asks for GPUs.
+std::vector<std::vector<std::string>> GpuItems(const std::string& gres) {
+  std::vector<std::vector<std::string>> items;
+  for (const absl::string_view item : absl::StrSplit(gres, ',')) {
+    std::vector<std::string> parts = absl::StrSplit(item, absl::ByAnyChar(":=/"));
+    if (parts.size() > 1 && parts[0] == "gres") parts.erase(parts.begin());
+    if (parts[0] == "gpu") items.push_back(std::move(parts));
+  }
+  return items;
+}
+
+// A missing count is 1.
 Number ParseGres(const std::string& text) {
   uint64_t total = 0;
-  for (const absl::string_view item : absl::StrSplit(text, ',')) {
-    const std::vector<std::string> parts = absl::StrSplit(item, absl::ByAnyChar(":="));
-    if (parts[0] != "gpu" && parts[0] != "gres/gpu") continue;
+  for (const std::vector<std::string>& parts : GpuItems(text)) {
     const Number count = ParseNumber(parts.back(), 0, kMaxRanksPerHost);
     // A type has a digit in it or is in lower case, unlike N or NUM_GPUS.
     const bool is_type =
@@ -122,7 +131,7 @@ class Counts {
     RETURN_IF_ERROR(Read("gpus-per-task", ParseGpus, "gpus", own_gpus_, gpus_per_task_));
     RETURN_IF_ERROR(Read("gpus-per-node", ParseGpus, "gpus", own_gpus_, gpus_per_node_));
     const SbatchOption* gres = options_.Find("gres");
-    const bool names_gpus = gres != nullptr && (absl::StrContains(gres->value, "gpu"));
+    const bool names_gpus = gres != nullptr && !GpuItems(gres->value).empty();
     if (!names_gpus || gpus_per_node_.option != nullptr) return absl::OkStatus();
     return Read("gres", ParseGres, "gpus", own_gpus_, gpus_per_node_);
   }

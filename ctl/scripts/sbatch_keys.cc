@@ -190,6 +190,11 @@ void AddVariables(SbatchOptions& options, v1::JobSpec& spec) {
     if (option == nullptr || !ParseNumber(option->value, 1, UINT32_MAX).ok()) continue;
     AddSlurmVariable(variable, options.Take(name)->value, spec);
   }
+  // Muster's srun reads this one.
+  if (const SbatchOption* binding = options.Find("gpu-bind");
+      binding != nullptr && binding->value.ends_with("none")) {
+    AddSlurmVariable("SLURM_GPU_BIND", options.Take("gpu-bind")->value, spec);
+  }
   for (const auto& [name, variable] :
        {std::pair("partition", "SLURM_JOB_PARTITION"), std::pair("account", "SLURM_JOB_ACCOUNT"),
         std::pair("qos", "SLURM_JOB_QOS")}) {

@@ -14,6 +14,7 @@
 #include "common/input/text_file.h"
 #include "common/job/job_spec.h"
 #include "common/job/launcher.h"
+#include "common/job/plan.h"
 #include "common/os/account.h"
 #include "common/os/files.h"
 #include "ctl/launchers/adapter.h"
@@ -147,6 +148,16 @@ bool IsMeantForHead(const ScriptSurvey& survey, bool has_sbatch_lines, const v1:
          (HostCount(spec) > 1 || DemandOn(spec, 0, /*installed=*/0).workers > 1);
 }
 
+void WarnIfNothingResumes(const ScriptFile& script, const ScriptSurvey& survey, JobDraft& draft) {
+  if (draft.spec.resume().args().empty() || !survey.first_launcher.empty() ||
+      survey.reaches_hosts || absl::StrContains(script.text, "MUSTER_CHECKPOINT")) {
+    return;
+  }
+  draft.warnings.push_back(absl::StrCat(
+      "resume: 'args' go only to a launcher's workers and to srun's tasks, and ", script.path,
+      " seems to start neither; pass $MUSTER_CHECKPOINT to your program there"));
+}
+
 // Puts `start` in place of the command's words up to the script's path.
 void ReplaceStart(const std::vector<std::string>& start, const LaunchLine& line,
                   const ScriptCall& call, v1::JobSpec& spec) {
@@ -170,6 +181,7 @@ absl::Status AdoptScript(const ScriptFile& script, const std::vector<std::string
   const ScriptSurvey survey = SurveyScript(script.text);
   InheritVariablesReadBy(script.text, draft);
   WarnIfManagesRay(survey, draft);
+  WarnIfNothingResumes(script, survey, draft);
   RETURN_IF_ERROR(ApplySbatchLines(lines, survey.starts_tasks, draft));
   if (draft.spec.launcher().empty()) {
     const bool runs_once = !lines.options.empty() || survey.reaches_hosts;
@@ -205,6 +217,7 @@ absl::Status AdoptScriptInCommand(JobDraft& draft) {
   absl::StatusOr<SbatchLines> lines = ReadSbatchLines(script->text, script->path);
   const bool is_batch = call->through_sbatch || !lines.ok() || !lines->options.empty();
   const ScriptSurvey survey = SurveyScript(script->text);
+  draft.script_starts_launcher = !survey.first_launcher.empty();
   if (is_auto && !call->through_sbatch && !IsMeantForHead(survey, is_batch, spec)) {
     if (is_batch) {
       draft.warnings.push_back(absl::StrCat("the #SBATCH lines of ", call->words[0].text,
@@ -215,6 +228,9 @@ absl::Status AdoptScriptInCommand(JobDraft& draft) {
     return absl::OkStatus();
   }
   if (is_auto) spec.set_launcher(kHeadLauncher.name);
+  if (!absl::StrContains(CommandText(spec.command()), kAllArguments)) {
+    WarnIfNothingResumes(*script, survey, draft);
+  }
   if (!is_batch) return absl::OkStatus();
 
   RETURN_IF_ERROR(lines.status());

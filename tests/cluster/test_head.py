@@ -268,3 +268,40 @@ def test_a_host_may_be_excluded_by_its_hostname_and_be_its_own_master(make_clust
     run(ctl, script)
     assert [read(ctl, name) for name in ("srun", "pdsh")] == ["a\n", "a\n"]
     assert read(ctl, "master") == network.machines["b"].address + "\n"
+
+
+def test_rays_nodes_do_not_outlast_the_script_that_left_them(cluster, ctl):
+    ctl.write("tools/ray", "#!/bin/sh\ntouch node-$MUSTER_HOST; while sleep 1; do :; done", 0o755)
+    script = """for host in a b; do srun -N1 -n1 -w $host tools/ray start --block & done
+        until [ -e node-a -a -e node-b ]; do sleep 0.02; done
+        (sleep 1; touch trained) &"""
+    run(ctl, script)
+    assert (ctl.work / "trained").exists()
+    assert cluster.job_processes() == []
+
+
+def test_a_step_under_launcher_script_keeps_its_own_variables(ctl):
+    script = "srun -n2 bash -c 'echo $SLURM_PROCID/$SLURM_NTASKS ${RANK-no} ${WORLD_SIZE-no}'"
+    done = run(ctl, script, launcher="script", hosts=["a"])
+    assert sorted(done.stdout.splitlines()) == ["[rank 0] 0/2 no no", "[rank 1] 1/2 no no"]
+
+
+def test_unbound_tasks_see_all_their_hosts_gpus(ctl):
+    step = "-w b -n2 --gpus-per-task=1 printenv CUDA_VISIBLE_DEVICES"
+    assert run(ctl, f"srun --gpu-bind=none {step}").stdout == "[b] 0,1\n" * 2
+    ctl.write("x.sbatch", f"#SBATCH -N 2 --gpu-bind=none\nsrun {step}")
+    assert ctl("run", "x.sbatch").stdout == "[b] 0,1\n" * 2
+
+
+def test_a_signal_to_srun_ends_a_program_that_reads_a_pipe(ctl):
+    script = """srun -w b bash -c 'echo y | { touch up; exec sleep 600; }' &
+        until [ -e up ]; do sleep 0.02; done; kill $!"""
+    run(ctl, script)
+
+
+def test_tasks_get_the_scripts_limits(ctl):
+    script = """ulimit -Sn 333; show='ulimit -Sn'
+        srun -w b bash -c "$show" >task; srun -n4 bash -c "$show" | sort -u >ranks
+        srun -w b --propagate=NONE bash -c "$show" >own"""
+    run(ctl, script)
+    assert read(ctl, "task") == read(ctl, "ranks") == "333\n" != read(ctl, "own")

@@ -29,6 +29,12 @@ def test_swift_with_no_counts_is_one_process_that_sees_all_its_gpus(ctl, run):
     assert "use the keys hosts and ranks_per_host" in refusal
 
 
+def test_a_rerun_of_one_swift_process_with_more_ranks_makes_a_world(ctl, run):
+    run("swift sft")
+    ctl("wait", ctl("rerun", "--set", "ranks_per_host=2").stdout.strip())
+    assert ctl("logs", "--rank", 1).stdout == "0,1 1 1 2\n"
+
+
 def test_the_single_launcher_runs_one_process_that_sees_all_its_gpus(ctl):
     ctl.write("t.py", SHOW_PLACE)
     assert ctl.run("python3 t.py", launcher="single").stdout == "0,1 None None None\n"

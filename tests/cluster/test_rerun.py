@@ -87,6 +87,12 @@ def test_rerun_keeps_what_overrode_a_script_and_warns_of_a_kept_launcher(ctl):
     assert "--set launcher=auto" in ctl("rerun", 1, "--set", "command=python3 x.py").stderr
 
 
+def test_a_new_count_of_ranks_changes_sruns_tasks(ctl):
+    ctl("run", ctl.write("x.sbatch", "#SBATCH --ntasks-per-node=2\nsrun printenv SLURM_NTASKS"))
+    ctl("wait", ctl("rerun", "--set", "ranks_per_host=1").stdout.strip())
+    assert ctl("logs", "--rank", 0).stdout == "1\n"
+
+
 def test_rerun_refuses_a_script_that_travelled_whatever_else_changes(ctl):
     ctl("run", ctl.write("x.sh", "#!/bin/bash\r\necho ran\r\n"))
     for flags in ([], ["--set", "env={LR: 2}"]):

@@ -148,3 +148,26 @@ def test_arguments_need_a_clear_place_and_may_be_written_in_several_ways(ctl):
         text += f"resume:\n  from: out/step-*/\n  args: {args}"
         run = ctl("run", ctl.write("job.yaml", text))
         assert run.stdout.endswith(f"['--resume', '{ctl.work}/out/step-1']\ndone\n")
+
+
+def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
+    ctl.write("show.py", SHOW)
+    ctl.write("train.sh", 'python3 show.py "$@"')
+    ctl.write("activate", "[ $# = 0 ]")
+    save(ctl, 1)
+    for command, gets_them in [
+        ('cd . && python3 show.py "$@"; echo done', True),
+        (". ./activate && python3 show.py", True),
+        # Its own arguments may mean something else, so they are left to a launcher's workers.
+        ("bash train.sh", False),
+    ]:
+        output = ctl.run(command, launcher="auto", resume=RESUME).stdout
+        assert output.startswith("[a] ")
+        assert ("'--resume'" in output) == gets_them
+
+
+def test_a_script_with_nothing_to_take_the_arguments_draws_a_warning(ctl):
+    resume = ["--dry-run", "--set", "resume={from: out, args: [--resume]}"]
+    for line, warns in [("python t.py", True), ("torchrun t.py", False), ("srun t", False)]:
+        said = ctl("submit", ctl.write("train.sh", line), *resume).stderr
+        assert ("pass $MUSTER_CHECKPOINT" in said) == warns

@@ -142,3 +142,10 @@ def test_mpi4py_under_open_mpi(hosts, network):
     settings = ["launcher=script", "hosts=h2", "ranks_per_host=2"]
     found, _ = workers(f"{mpirun} -np 2 /usr/bin/python3 mpi.py")
     assert found == ["0 on h2: 3 None", "1 on h2: 3 None"]
+
+
+def test_the_ranks_of_a_launcher_die_with_its_step(ctl):
+    ctl.write("idle.py", "import time; open('up', 'a').write('.'); time.sleep(600)")
+    script = """touch up; env srun torchrun --nnodes 2 --nproc_per_node 1 idle.py &
+        until [ "$(cat up)" = .. ]; do sleep 0.1; done; kill -9 $!; sleep 600"""
+    assert "SIGKILL" in run_script(ctl, script, "hosts=2", "launcher=head", status=137).stderr

@@ -225,7 +225,7 @@ void JobSocketRequest(absl::string_view input) {
   Require(view.frames_size() <= 10, "a stack is bounded");
   Require(RanksOf(request->start(), {}).ranks_size() == request->start().ranks_size(),
           "no rank is lost");
-  InheritanceOf(request->start(), {}, {}, {});
+  InheritanceOf(request->start(), {}, {}, {}, /*are_tasks=*/false);
 }
 
 constexpr auto kTargets = std::to_array<FuzzTarget>({

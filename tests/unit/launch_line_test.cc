@@ -253,6 +253,33 @@ TEST_F(LaunchLineTest, TheScriptsArgumentsStayAsTyped) {
             R"(python t.py   --x 'a \ b')");
 }
 
+TEST_F(LaunchLineTest, ACommentAmongFoldedLinesIsRefused) {
+  EXPECT_THAT(Keys(R"(torchrun t.py \ # --bf16 \ --lr 1)"),
+              HasSubstr("the comment '# --bf16' would hide the lines after it"));
+  EXPECT_EQ(Keys(R"(torchrun t.py \ # --bf16)"), "");
+}
+
+TEST_F(LaunchLineTest, ArgumentsGoToThePartThatAsksForThem) {
+  const JobDraft asked = *Read(R"(python t.py "$@" && echo done)", "", {"--x"});
+  EXPECT_EQ(asked.spec.command().shell(), R"(python t.py --x "$@" && echo done)");
+  EXPECT_THAT(asked.warnings, testing::IsEmpty());
+  const std::string inner = R"(cd a && bash -c 'python t.py "$@"' _)";
+  EXPECT_EQ(Read(inner, "", {"a b"})->spec.command().shell(), inner + " 'a b'");
+  EXPECT_THAT(Read("cd a && python t.py", "", {"--x"})->warnings, testing::IsEmpty());
+  EXPECT_THAT(Read("python t.py && echo done", "", {"--x"})->warnings,
+              testing::ElementsAre(HasSubstr("go to the last of the command's several parts")));
+}
+
+TEST_F(LaunchLineTest, ACountBeforeAScriptIsForTheLauncherInIt) {
+  folder_.Write("launch.sh", "torchrun --nproc_per_node $NPROC_PER_NODE t.py");
+  folder_.Write("worker.sh", "python t.py");
+  const v1::JobSpec spec = Read("NPROC_PER_NODE=8 bash launch.sh")->spec;
+  EXPECT_EQ(spec.launcher(), "script");
+  EXPECT_EQ(spec.ranks_per_host(), 8);
+  EXPECT_EQ(Read("NPROC_PER_NODE=8 bash worker.sh")->spec.launcher(), "");
+  EXPECT_THAT(Warnings("bash launch.sh", "ranks_per_host: 8"), HasSubstr("launcher: script"));
+}
+
 TEST_F(LaunchLineTest, ASpaceAfterAClosingBackslashIsNamed) {
   for (const char* after : {" ", "\t", "   ", "\u00A0", " # the rate"}) {
     for (const char* program : {"python", "torchrun"}) {

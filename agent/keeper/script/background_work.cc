@@ -20,18 +20,36 @@ constexpr int kSecondsToBeDaemon = 5;
 // This is longer than `tail -f` takes to notice its file's last lines.
 constexpr int kSecondsToBeFollowing = 3;
 
+std::vector<std::string> WordsOf(pid_t pid) {
+  return absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""), '\0');
+}
+
 // These programs only wait or watch, so nothing is lost by stopping them.
 bool OnlyWatches(pid_t pid) {
   constexpr std::array kWatchers = {"nvidia-smi", "sleep", "tail", "watch"};
   return std::ranges::find(kWatchers, ProgramOf(pid)) != kWatchers.end();
 }
 
+// A node of Ray's never ends by itself. Ray's template for Slurm leaves one on each host, as in
+// `srun ray start --block &`, for the end of the script to stop.
+bool OnlyServesRay(pid_t pid) {
+  const std::vector<std::string> words = WordsOf(pid);
+  const auto starts_node = [](const std::string& program, const std::string& next) {
+    return (program == "ray" || program.ends_with("/ray")) && next == "start";
+  };
+  if (std::ranges::adjacent_find(words, starts_node) != words.end()) {
+    return std::ranges::count(words, "--block") > 0;
+  }
+  if (!IsShell(pid) && ProgramOf(pid) != ProgramOf(getpid())) return false;
+  const std::vector<pid_t> children = ChildrenOf(pid);
+  return !children.empty() && std::ranges::all_of(children, OnlyServesRay);
+}
+
 // Any other tail ends by itself, and the script then goes on.
 bool FollowsForEver(pid_t pid) {
   if (ProgramOf(pid) != "tail") return false;
-  const std::string words = ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or("");
   bool follows = false;
-  for (const absl::string_view word : absl::StrSplit(words, '\0')) {
+  for (const absl::string_view word : WordsOf(pid)) {
     if (absl::StartsWith(word, "--pid")) return false;
     const bool is_short = absl::StartsWith(word, "-") && !absl::StartsWith(word, "--");
     follows |= absl::StartsWith(word, "--f") ||
@@ -80,7 +98,8 @@ std::optional<pid_t> BackgroundWork::Find() const {
   for (const pid_t child : ChildrenOf(getpid())) {
     if (OnlyWatches(child)) continue;
     if (!services_.empty() && services_.contains(ReadProcessStat(child).session)) continue;
-    if (launchers_.contains(child) || !bystanders_.contains(child)) return child;
+    if (launchers_.contains(child)) return child;
+    if (!bystanders_.contains(child) && !OnlyServesRay(child)) return child;
   }
   return std::nullopt;
 }

@@ -20,14 +20,15 @@ v1::RankLaunch RanksOf(const v1::StartRanks& start, const v1::LaunchBinding& bin
 }
 
 Inheritance InheritanceOf(const v1::StartRanks& start, const v1::LaunchOrder& order,
-                          const v1::ScriptPlan& plan, const Inheritance& script) {
+                          const v1::ScriptPlan& plan, const Inheritance& script, bool are_tasks) {
   Inheritance shared{
       .limits = script.limits, .cgroup = script.cgroup, .container = script.container};
   InheritFrom(start, shared);
   std::erase_if(shared.env, [&](const auto& variable) {
-    return std::ranges::any_of(plan.unset_in_ranks(), [&](const std::string& pattern) {
-      return MatchesVariable(pattern, variable.first);
-    });
+    return !are_tasks &&
+           std::ranges::any_of(plan.unset_in_ranks(), [&](const std::string& pattern) {
+             return MatchesVariable(pattern, variable.first);
+           });
   });
   shared.env[plan.gpu_variable()] = order.visible_gpus();
   // By this mark the agent finds the job's processes if the keeper dies.

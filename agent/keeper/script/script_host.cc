@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 #include "absl/strings/str_cat.h"
 
+#include "agent/keeper/checkpoints/resumption.h"
 #include "agent/keeper/process/process_tree.h"
 #include "agent/keeper/script/launch_request.h"
 #include "agent/keeper/supervisor/fault.h"
@@ -55,9 +58,10 @@ void ScriptHost::OnRequest(Client client, const v1::JobRequest& request) {
 void ScriptHost::OnClosed(Client client) {
   sessions_.OnClosed(client);
   OnDrained(client);
-  if (const auto launcher = launchers_.find(client.id);
-      launcher != launchers_.end() && !launcher->second.has_live_ranks()) {
-    launchers_.erase(launcher);
+  const bool was_remote = remote_launchers_.erase(client.id) > 0;
+  if (const auto launcher = launchers_.find(client.id); launcher != launchers_.end()) {
+    if (was_remote && running()) launcher->second.Signal(SIGKILL);
+    if (!launcher->second.has_live_ranks()) launchers_.erase(launcher);
   }
   if (!pending_ || pending_->client.id != client.id) return;
   const std::string name = pending_->wish.launcher();
@@ -93,8 +97,13 @@ void ScriptHost::OnRankReplaced(pid_t rank, pid_t standby) {
 
 absl::StatusOr<pid_t> ScriptHost::StartScript() {
   parts_.output.ClearTail(source());
-  const auto& argv = parts_.plan.launch().argv();
-  ASSIGN_OR_RETURN(script_pid_, StartCommand({argv.begin(), argv.end()}, {}));
+  const auto& words = parts_.plan.launch().argv();
+  std::vector<std::string> argv(words.begin(), words.end());
+  if (const auto path = inheritance_.env.find(kCheckpointVariable);
+      path != inheritance_.env.end()) {
+    WriteInResumeArguments(parts_.plan.checkpoints().resume(), path->second, argv);
+  }
+  ASSIGN_OR_RETURN(script_pid_, StartCommand(std::move(argv), {}));
   return script_pid_;
 }
 
@@ -131,6 +140,7 @@ void ScriptHost::OnWish(Client client, const v1::LaunchWish& wish) {
   } else if (*waits) {
     pending_ = {.client = client, .wish = wish};
     background_.AddLauncher(client.pid);
+    if (!lineage.empty() && servers_.contains(lineage.back())) remote_launchers_.insert(client.id);
     for (const pid_t ancestor : lineage) sessions_.NoteRanksUnder(ancestor);
   } else {
     Decline(client, /*alone=*/true);
@@ -148,7 +158,8 @@ void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
         client, Refused(running() ? "those ranks were not bound" : "the job is being stopped"));
     return;
   }
-  Inheritance shared = InheritanceOf(start, order, parts_.plan.script(), inheritance_);
+  Inheritance shared =
+      InheritanceOf(start, order, parts_.plan.script(), inheritance_, pending.wish.tasks());
   // A task of srun may go on to start a launcher.
   pending.wish.tasks() ? hook_->AddScriptAids(shared.env) : hook_->RemoveScriptAids(shared.env);
   hook_->AddHook(shared.env);

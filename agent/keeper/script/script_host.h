@@ -102,6 +102,9 @@ class ScriptHost : public ScriptRuntime {
   std::optional<Pending> pending_;
   // By client id. A launcher stays here until its connection has closed and its ranks have ended.
   std::map<uint64_t, WaitingLauncher> launchers_;
+  // The ids of those that a session started. The death of a step kills them, and their ranks must
+  // go too, though those are the keeper's children.
+  std::set<uint64_t> remote_launchers_;
   SessionRouter sessions_;
   std::set<pid_t> servers_;
   int last_command_status_ = 0;

@@ -20,6 +20,9 @@
 namespace muster {
 namespace {
 
+// Once nothing but readers of pipes is left of a signalled command, they have this long to end.
+constexpr absl::Duration kTimeForFilters = absl::Seconds(5);
+
 // As sshd does, this falls back to the root for a user who has no home on this host.
 std::string FolderFor(const v1::SessionCommand& command, const Environment& env) {
   if (!command.folder().empty()) return command.folder();
@@ -42,7 +45,12 @@ ForkedTasks::InputSocket::InputSocket(ForkedTasks& owner, Fd end)
 
 ForkedTasks::ForkedTasks(EventLoop& loop, Handlers handlers,
                          std::function<void(size_t)> on_input_taken)
-    : loop_(loop), handlers_(std::move(handlers)), on_input_taken_(std::move(on_input_taken)) {}
+    : loop_(loop),
+      handlers_(std::move(handlers)),
+      on_input_taken_(std::move(on_input_taken)),
+      filter_patience_(loop, [this] {
+        SignalNewChildren(stop_signal_, signalled_, [](pid_t) { return false; });
+      }) {}
 
 absl::Status ForkedTasks::Start(const v1::SessionCommand& command, const Environment& shared) {
   is_step_ = command.has_step();
@@ -104,6 +112,10 @@ void ForkedTasks::StopNewChildren() {
   // A filter such as `tee` ends by itself, once it has passed on its program's last words.
   const auto is_filter = [](pid_t pid) { return !PipeOf(pid, STDIN_FILENO).empty(); };
   SignalNewChildren(stop_signal_, signalled_, is_filter);
+  // One that stays is the program itself, as in `echo y | python serve.py`.
+  if (!filter_patience_.pending() && std::ranges::all_of(ChildrenOf(getpid()), is_filter)) {
+    filter_patience_.After(kTimeForFilters);
+  }
 }
 
 void ForkedTasks::PauseOutput(bool paused) {

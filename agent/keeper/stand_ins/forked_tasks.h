@@ -67,6 +67,7 @@ class ForkedTasks : public Tasks {
   // While this is set, the command ends only when all that it started has.
   int stop_signal_ = 0;
   absl::flat_hash_set<pid_t> signalled_;
+  Event filter_patience_;
   bool is_step_ = false;
   bool paused_ = false;
 };

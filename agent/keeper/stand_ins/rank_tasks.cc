@@ -1,11 +1,11 @@
 #include "agent/keeper/stand_ins/rank_tasks.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "agent/keeper/stand_ins/carried_limits.h"
 #include "agent/keeper/stand_ins/carried_variables.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -17,17 +17,6 @@ namespace {
 void AddVariables(const Environment& env, Variables& variables) {
   for (const auto& [name, value] : env) {
     if (ValidUtf8Length(name) == name.size()) AddVariable(variables, name, value);
-  }
-}
-
-void AddOwnLimits(v1::StartRanks& start) {
-  for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
-    rlimit own{};
-    if (getrlimit(resource, &own) != 0) continue;
-    v1::ResourceLimit& limit = *start.add_limits();
-    limit.set_resource(resource);
-    limit.set_soft(static_cast<int64_t>(own.rlim_cur));
-    limit.set_hard(static_cast<int64_t>(own.rlim_max));
   }
 }
 
@@ -133,7 +122,7 @@ absl::Status RankTasks::StartRanks() {
   start.set_umask(command_.umask());
   if (command_.returns_stdout()) start.add_copied_streams(STDOUT_FILENO);
   if (command_.returns_stderr()) start.add_copied_streams(STDERR_FILENO);
-  AddOwnLimits(start);
+  *start.mutable_limits() = OwnLimits();
   started_ = true;
   return keeper_ ? keeper_->Send(request) : absl::OkStatus();
 }

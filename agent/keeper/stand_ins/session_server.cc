@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 
+#include "agent/keeper/stand_ins/carried_limits.h"
 #include "agent/keeper/stand_ins/carried_variables.h"
 #include "agent/keeper/stand_ins/forked_tasks.h"
 #include "agent/keeper/stand_ins/rank_tasks.h"
@@ -72,6 +73,7 @@ class Server {
       return;
     }
     command_ = command;
+    AdoptSoftLimits(command.step().limits());
     const Environment own = CurrentEnvironment();
     if (!command.folder_in_workdir().empty()) {
       command_.set_folder(AbsolutePath(command.folder_in_workdir(), ValueOf(own, "PWD")));

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/stand_ins/carried_limits.h"
 #include "agent/keeper/stand_ins/carried_variables.h"
 #include "agent/keeper/stand_ins/head_only.h"
 #include "agent/keeper/stand_ins/keeper_connection.h"
@@ -117,7 +118,7 @@ void SetFolder(const std::string& folder, const Environment& start, v1::SessionC
 // Returns what every host is to run, but for its tasks.
 v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
                                  const StepLayout& layout, const std::string& folder,
-                                 const StepOutput& output, const Fd& steps) {
+                                 const StepOutput& output, const Fd& steps, const Limits& limits) {
   v1::SessionCommand command;
   command.mutable_argv()->Assign(srun.command.begin(), srun.command.end());
   // After the PATH, Slurm looks for the program in the working folder.
@@ -132,7 +133,11 @@ v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
   command.set_has_input(!srun.without_input && HasInput());
   output.AskBack(command);
   v1::SessionCommand::Step& step = *command.mutable_step();
-  step.set_gpus_per_task(srun.gpus_per_task);
+  const std::string binding =
+      srun.gpu_bind.empty() ? job.Variable("SLURM_GPU_BIND") : srun.gpu_bind;
+  // The value may start with "verbose,".
+  if (!binding.ends_with("none")) step.set_gpus_per_task(srun.gpus_per_task);
+  if (!absl::EqualsIgnoreCase(srun.propagated, "NONE")) *step.mutable_limits() = limits;
   // Ranks get no input, and their output comes back merged for each host.
   const bool needs_own_streams =
       command.has_input() || (output.TellsTasksApart() && !RunsPython(srun.command));
@@ -145,6 +150,9 @@ v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
 }  // namespace
 
 absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
+  const Limits limits = OwnLimits();
+  // It holds a connection for each host.
+  RaiseDescriptorLimit();
   ASSIGN_OR_RETURN(SrunArguments srun, ParseSrunArguments(arguments));
   if (srun.wants_version) {
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, absl::StrCat("Muster ", Version(), "\n")));
@@ -163,6 +171,11 @@ absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
   ASSIGN_OR_RETURN(const uint64_t step_id, NextStepId(steps));
   ASSIGN_OR_RETURN(const Environment start, StartingVariables(job));
   Environment env = Exported(job, start, srun.exported);
+  // Under `launcher: script` these two count hosts, and every task would take itself for rank 0.
+  for (const char* name : {"RANK", "WORLD_SIZE"}) {
+    if (job.runs_on_every_host && layout.tasks > 1 && ValueOf(env, name) == ValueOf(start, name))
+      env.erase(name);
+  }
   for (const auto& [name, value] : StepVariables(job, srun, layout, step_id)) env[name] = value;
   if (layout.shares.size() == 1 && MeansThisHost(ValueOf(env, "MASTER_ADDR"))) {
     env["MASTER_ADDR"] = job.hosts[layout.shares[0].host].address;
@@ -170,7 +183,7 @@ absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
   const std::string folder = AbsolutePath(srun.folder.empty() ? "." : srun.folder);
   ASSIGN_OR_RETURN(OwnStreams streams, OwnStreams::Open(job));
   StepOutput output(srun, std::move(streams), folder);
-  v1::SessionCommand shared = SharedCommand(job, srun, layout, folder, output, steps);
+  v1::SessionCommand shared = SharedCommand(job, srun, layout, folder, output, steps, limits);
   *shared.mutable_changes() = ChangesBetween(job, start, env);
   SetFolder(folder, start, shared);
   WarnOfSharedGpus(steps, job, srun, layout);

@@ -25,6 +25,7 @@ constexpr auto kFlags = std::to_array<KnownFlag>({
     {"error", 'e', kValue},
     {"exclude", 'x', kValue},
     {"export", 0, kValue},
+    {"gpu-bind", 0, kValue},
     {"gpus-per-task", 0, kValue},
     {"input", 'i', kValue},
     {"job-name", 'J', kValue},
@@ -37,6 +38,7 @@ constexpr auto kFlags = std::to_array<KnownFlag>({
     {"ntasks-per-node", 0, kValue},
     {"open-mode", 0, kValue},
     {"output", 'o', kValue},
+    {"propagate", 0, kMaybeValue},
     {"relative", 'r', kValue},
     {"tasks-per-node", 0, kValue},
     {"version", 'V'},
@@ -93,12 +95,10 @@ constexpr auto kFlags = std::to_array<KnownFlag>({
     {"cpu-bind", 0, kValue},
     {"cpu-freq", 0, kValue},
     {"disable-status", 'X'},
-    {"gpu-bind", 0, kValue},
     {"gpu-freq", 0, kValue},
     {"hint", 0, kValue},
     {"mem-bind", 0, kValue},
     {"mpi", 0, kValue},
-    {"propagate", 0, kMaybeValue},
     {"quiet", 'Q'},
     {"quit-on-interrupt"},
     {"slurmd-debug", 0, kValue},
@@ -153,9 +153,11 @@ absl::Status ApplySpecial(const GivenFlag& flag, SrunArguments& srun) {
 
 absl::Status Apply(const GivenFlag& flag, SrunArguments& srun) {
   const std::map<std::string, std::string*> texts = {
-      {"--nodelist", &srun.hosts}, {"--exclude", &srun.excluded},  {"--export", &srun.exported},
-      {"--chdir", &srun.folder},   {"--job-name", &srun.job_name}, {"--output", &srun.output},
-      {"--error", &srun.error}};
+      {"--nodelist", &srun.hosts},      {"--exclude", &srun.excluded},
+      {"--export", &srun.exported},     {"--chdir", &srun.folder},
+      {"--job-name", &srun.job_name},   {"--output", &srun.output},
+      {"--error", &srun.error},         {"--gpu-bind", &srun.gpu_bind},
+      {"--propagate", &srun.propagated}};
   const std::map<std::string, uint32_t*> counts = {{"--ntasks", &srun.tasks},
                                                    {"--ntasks-per-node", &srun.tasks_per_host},
                                                    {"--tasks-per-node", &srun.tasks_per_host},

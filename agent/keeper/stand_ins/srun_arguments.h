@@ -28,6 +28,8 @@ struct SrunArguments {
   std::string excluded;
 
   std::string exported;
+  std::string gpu_bind;
+  std::string propagated;
   std::string folder;
   std::string job_name;
   // Patterns of file names.

@@ -31,9 +31,10 @@ absl::StatusOr<int> Dispatch(JobView& job, const std::string& name, const Words&
   if (name == "scontrol") return Scontrol(job, arguments);
   if (name == "ssh") return Ssh(job, arguments);
   if (name == "mpirun" || name == "mpiexec") return Mpirun(job, name, arguments);
-  // These two hold a connection for each host.
+  if (name == "srun") return Srun(job, arguments);
+  // It holds a connection for each host.
   RaiseDescriptorLimit();
-  return name == "srun" ? Srun(job, arguments) : Pdsh(job, arguments);
+  return Pdsh(job, arguments);
 }
 
 // Scripts often hide a command's output and ignore its status, so the job hears of a refusal too.

@@ -97,6 +97,23 @@ def test_an_import_after_a_patch_is_not_made_early(ctl, patch, seen, says):
     assert (ctl.work / "ran").read_text() == "12"
 
 
+def test_a_later_attempts_patch_reaches_a_package_that_a_new_one_imports(ctl):
+    body = """
+        import heavy, json
+        if ATTEMPT > 1: heavy.value = lambda: 'patched'; import extra
+        import later; seen = later.value()
+    """
+    job = RestartedJob(ctl, body, {"extra": "import later", "later": LATER})
+    assert job.warm_restart()["seen"] == "patched"
+
+
+def test_a_folders_name_does_not_make_the_jobs_own_code_a_package(ctl):
+    ctl.write("ml-packages/config.py", "open('opened', 'a').write('.')")
+    job = RestartedJob(ctl, "sys.path.insert(0, 'ml-packages'); import heavy, config")
+    job.wait_until_warm()
+    assert (ctl.work / "opened").read_text() == "."
+
+
 def test_a_package_patches_another_only_when_the_script_imports_it(ctl):
     body = "import heavy; before = heavy.value; import later; seen = [before(), heavy.value()]"
     later = "import heavy; heavy.value = lambda: 'patched'"

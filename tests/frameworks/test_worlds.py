@@ -80,3 +80,8 @@ def test_a_function_is_left_to_torchrun_which_joins_the_jobs_hosts(scripts):
     )
     assert_joined(scripts.run("python spawn.py", ranks_per_host=1).stdout, 2)
     assert any("a function to run" in warning for warning in scripts.warnings())
+
+
+def test_so_is_one_that_a_standalone_torchrun_is_to_run(scripts):
+    command = "torchrun --standalone --nproc_per_node 1 --run_path join.py"
+    assert_joined(scripts.run(command, ranks_per_host=1).stdout, 2)

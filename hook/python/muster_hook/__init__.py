@@ -63,6 +63,8 @@ PLACE = (
 )
 
 patches = {}  # type: dict[str, str]
+# Those of PLACE that have been taken out of the environment.
+withheld = {}  # type: dict[str, str]
 # The process imports ahead of a restart, and has no keeper to talk to yet.
 is_standby = False
 # It was a standby, and is now the rank.
@@ -128,8 +130,7 @@ def install(role: str) -> None:
     is_worker = any(one in os.environ and other in os.environ for one, other in WORKER_MARKS)
     if in_script and not is_worker and (not is_on() or "--standalone" in sys.argv):
         # A launcher that may come to run by itself must not wait for the job's other hosts.
-        for name in PLACE:
-            os.environ.pop(name, None)
+        withheld.update({name: os.environ.pop(name) for name in PLACE if name in os.environ})
     # A second copy of the hook may be on the path, as when one host passes its path to another.
     if patches or not is_on():
         return

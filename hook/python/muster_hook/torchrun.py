@@ -10,6 +10,7 @@ from string import Template
 from types import ModuleType
 from typing import Any, Iterator, Sequence
 
+import muster_hook
 from muster_hook import keeper, takeover
 from muster_hook.takeover import Finish, Launch, Rank, Wish
 
@@ -175,7 +176,7 @@ def _leave_function_to_torchrun(config: Any) -> None:
         "torchrun was given a function to run, as with --run_path or elastic_launch(), so it starts"
         " its workers itself. They have no logs or verdicts of their own"
     )
-    env = os.environ
+    env = {**muster_hook.withheld, **os.environ}
     if env.get("MUSTER_LAUNCHER") == "script" and "MUSTER_RANK" not in env:
         # A script often overwrites MASTER_ADDR, but hardly ever these.
         endpoint = f"{env['PET_MASTER_ADDR']}:{env['PET_MASTER_PORT']}"

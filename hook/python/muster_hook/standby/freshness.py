@@ -81,7 +81,7 @@ class Files:
         for folder, listing in self._listings.items():
             for name in self._list(folder) ^ listing:
                 # The job writes all kinds of things into its own folders.
-                if "-packages" in folder or name.partition(".")[0] in self.sought:
+                if sources.is_among_packages(folder) or name.partition(".")[0] in self.sought:
                     return f"{folder}/{name}"
         return next((path for path, mark in self._marks.items() if _mark(path) != mark), "")
 
@@ -91,7 +91,7 @@ class Files:
             names = set(os.listdir(folder)) - {"__pycache__"}
         except OSError:
             return set()
-        if "-packages" in folder:
+        if sources.is_among_packages(folder):
             return names
         # A plain folder, such as `wandb` or `datasets`, loses to an installed package of its name.
         return {

@@ -106,6 +106,10 @@ class Learner:
         is_rank = os.getpid() == self._pid
         if self._in_step or _thread.get_ident() != self._thread or not is_rank:
             if stage and stage.hides(name):
+                if is_rank and self._doubt:
+                    stage.abandon(
+                        name, f"{self._doubt} had been changed before {name} was imported"
+                    )
                 self._reveal(stage, name, {}, verify=is_rank)
             elif self._in_step and _thread.get_ident() == self._thread:
                 self._runs_own_code = self._runs_own_code or sources.is_own(name)

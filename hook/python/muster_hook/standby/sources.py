@@ -19,8 +19,12 @@ _HOOK = os.path.dirname(os.path.dirname(muster_hook.__file__)) + "/"
 _WORDS = bytes(byte if chr(byte).isalnum() or byte == 95 else 32 for byte in range(256))
 
 
+def is_among_packages(path: str) -> bool:
+    return "/site-packages/" in f"{path}/" or "/dist-packages/" in f"{path}/"
+
+
 def is_installed_file(path: str) -> bool:
-    return "-packages/" in path or path.startswith((_STANDARD, "<frozen ", _HOOK))
+    return is_among_packages(path) or path.startswith((_STANDARD, "<frozen ", _HOOK))
 
 
 def is_own(name: str) -> bool:

@@ -55,28 +55,25 @@ bool StartsTraceback(absl::string_view line) {
          RankOfHeading(line);
 }
 
+// PyTorch's C++ starts its lines as in "[W1012 09:30" or "[E Store.cpp", and a script as in
+// "[Epoch".
+bool IsNativeLog(absl::string_view line) {
+  return line.size() > 2 && line[0] == '[' && absl::StrContains("WEFI", line[1]) &&
+         (line[2] == ' ' || absl::ascii_isdigit(line[2]));
+}
+
 // Whether the line can follow a fatal exception, and so is no sign that the program went on.
 bool IsAftermath(absl::string_view line) {
-  constexpr std::array kStarts = {" ",
-                                  "\t",
-                                  "[W",
-                                  "[E",
-                                  "[F",
-                                  "[I",
-                                  "wandb:",
-                                  "swanlab:",
-                                  "terminate ",
-                                  "Exception ",
-                                  "CUDA kernel",
-                                  "For debugging",
-                                  "Compile with",
-                                  "Search for `",
-                                  "Last error"};
+  constexpr std::array kStarts = {
+      " ",          "\t",          "wandb:",        "swanlab:",     "terminate ",
+      "Exception ", "CUDA kernel", "For debugging", "Compile with", "Search for `",
+      "Last error"};
   // The last five mark a native backtrace, as a library prints one if it crashes while Python
   // exits.
   constexpr std::array kParts = {" NCCL INFO ", " NCCL WARN ", "Warning: ", "Assertion `", " [0x",
                                  ")[0x",        "frame #",     "########",  "========"};
-  return std::ranges::any_of(kStarts, [&](auto* start) { return absl::StartsWith(line, start); }) ||
+  return IsNativeLog(line) ||
+         std::ranges::any_of(kStarts, [&](auto* start) { return absl::StartsWith(line, start); }) ||
          std::ranges::any_of(kParts, [&](auto* part) { return absl::StrContains(line, part); });
 }
 

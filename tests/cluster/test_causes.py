@@ -142,7 +142,11 @@ except RuntimeError: traceback.print_exc()
     report, cause = run_python(ctl, lines + "os.kill(os.getpid(), 9)", 137, hosts=1, gpus=1)
     assert "was killed by SIGKILL, not by Muster" in report
     assert cause["kind"] == "KILLED"
-    for ending, kind in [("1 / 0", "EXCEPTION"), ("print('step\\n' * 30); sys.exit(1)", "EXITED")]:
+    for ending, kind in [
+        ("1 / 0", "EXCEPTION"),
+        ("print('step\\n' * 30); sys.exit(1)", "EXITED"),
+        ("print('[Epoch 3] step\\n[INFO] step\\n' * 15); sys.exit(1)", "EXITED"),
+    ]:
         ctl.write("train.py", PRELUDE + lines + ending)
         ctl.run("python3 train.py 2>&1", 1, gpus=1)
         assert ctl.status()["cause"]["kind"] == kind

@@ -5,7 +5,8 @@ add_library(fake_nvml SHARED harness/fake_nvml.cc)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake-nvml)
 target_compile_options(fake_nvml PRIVATE -fno-sanitize=all)
-target_link_options(fake_nvml PRIVATE -fno-sanitize=all)
+# If it exported libstdc++'s symbols, dlclose could not unload it.
+target_link_options(fake_nvml PRIVATE -fno-sanitize=all -Wl,--exclude-libs,ALL)
 
 # muster-keeper is linked statically, so libfaketime cannot reach it.
 muster_program(preloadable_keeper SOURCES ../agent/keeper/main.cc USES keeper keeper_stand_ins)

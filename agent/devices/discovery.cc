@@ -84,7 +84,8 @@ absl::StatusOr<std::vector<Found>> FindAny(const Nvml& nvml, const std::string& 
   for (const Nvml::Gpu& gpu : nvml.gpus()) {
     found.push_back({.model = gpu.model, .uuid = gpu.uuid, .in_mig_mode = gpu.in_mig_mode});
   }
-  if (!found.empty()) return found;
+  // When NVIDIA's driver fails, a processor's own graphics must not pass for the host's GPU.
+  if (!found.empty() || (nvml.has_driver() && !nvml.trouble().empty())) return found;
   ASSIGN_OR_RETURN(found, FindAmd(root));
   if (!found.empty()) {
     info.set_vendor(v1::AMD);

@@ -58,6 +58,12 @@ void GpuDriver::Open() {
   Nvml& nvml = nvml_.emplace();
   nvml.Open();
   info_ = DiscoverDevices(nvml, "", CurrentEnvironment());
+  had_library_ |= nvml.has_library();
+  // An admin may be replacing the driver, so it must be looked for again.
+  if (had_library_ && !nvml.has_library() && info_.devices().empty()) {
+    info_.set_device_trouble(
+        "has lost NVIDIA's library; install the driver, or restart the agent if it has no GPU");
+  }
   pause_ =
       has_trouble() ? std::clamp(2 * pause_, kFirstPause, kLongestPause) : absl::ZeroDuration();
   next_try_ = clock_.Now() + pause_;

@@ -55,6 +55,7 @@ class GpuDriver {
   absl::Time next_try_ = absl::InfinitePast();
   absl::Duration pause_;
   std::optional<Nvml> nvml_;
+  bool had_library_ = false;
   // The host's devices, by their place in NVML's list.
   std::vector<size_t> gpus_;
   std::jthread watcher_;

@@ -108,6 +108,7 @@ void Nvml::Open() {
   unsigned count = 0;
   int result = Call("nvmlInit_v2");
   started_ = result == kSuccess;
+  has_driver_ = started_ || result == kVersionMismatch;
   if (started_) result = Call("nvmlDeviceGetCount_v2", &count);
   if (result != kSuccess) {
     trouble_ = "cannot list the GPUs: " + Describe(result);

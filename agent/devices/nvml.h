@@ -40,6 +40,9 @@ class Nvml {
   // The usable ones, in PCI order. A GPU's place here is its number to CUDA.
   const std::vector<Gpu>& gpus() const { return gpus_; }
   const std::string& driver_version() const { return driver_version_; }
+  bool has_library() const { return library_ != nullptr; }
+  // Whether the kernel has NVIDIA's driver, even one that does not work.
+  bool has_driver() const { return has_driver_; }
   // It ends a sentence that starts with the host's name.
   const std::string& trouble() const { return trouble_; }
 
@@ -61,6 +64,7 @@ class Nvml {
 
   void* library_ = nullptr;
   bool started_ = false;
+  bool has_driver_ = false;
   std::vector<Gpu> gpus_;
   std::string driver_version_;
   std::string trouble_;

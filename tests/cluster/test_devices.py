@@ -121,6 +121,21 @@ def test_the_agent_lets_go_of_a_drained_hosts_gpus_once_they_are_idle(make_clust
     wait_for(lambda: not holds_gpus(agent, folder))
 
 
+def test_a_driver_that_is_removed_and_installed_again_is_found(make_cluster, nvml, folder):
+    env = nvml("mismatch of versions")
+    link = folder / "libraries/libnvidia-ml.so.1"
+    link.parent.mkdir()
+    library = f"{env['LD_LIBRARY_PATH']}/{link.name}"
+    link.symlink_to(library)
+    env["LD_LIBRARY_PATH"] = str(link.parent)
+    ctl = make_cluster().add_hosts("a", gpus=None, env=env).ctl
+    link.unlink()
+    wait_for(lambda: "lost NVIDIA's library" in ctl("hosts").stdout)
+    nvml("idle")
+    link.symlink_to(library)
+    assert len(ctl.wait_for_host("a", "READY")["gpus"]) == 1
+
+
 def test_mig_is_named(make_cluster, nvml):
     cluster = make_cluster().add_hosts("a", gpus=None, env=nvml("idle", "mig"))
     for command in ("hosts", "check"):

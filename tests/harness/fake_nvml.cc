@@ -6,12 +6,15 @@
 // line "BUS PID" in $FAKE_NVML.processes is a process on that GPU. From its start until its
 // shutdown the library holds $FAKE_NVML.device open, as the real one does the GPUs' device files.
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <map>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -121,7 +124,9 @@ int nvmlDeviceGetName(uintptr_t handle, char* buffer, unsigned size) {
 }
 
 int nvmlDeviceGetUUID(uintptr_t handle, char* buffer, unsigned size) {
-  return Copy("GPU-bus" + std::to_string(GpuOf(handle).bus), buffer, size);
+  std::array<char, 32> uuid{};
+  std::ignore = std::snprintf(uuid.data(), uuid.size(), "GPU-bus%u", GpuOf(handle).bus);
+  return Copy(uuid.data(), buffer, size);
 }
 
 // The bus comes after a 16-byte id and the domain.

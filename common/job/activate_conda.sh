@@ -5,7 +5,9 @@
 __find_conda() {
   local base tool folder prefix
   if [[ $1 == /* ]]; then [ -d "$1/conda-meta" ] && echo "$1"; return; fi
-  local bases=("${MAMBA_ROOT_PREFIX-}" "${CONDA_PREFIX%/envs/*}")
+  local bases=("${MAMBA_ROOT_PREFIX-}") active=${CONDA_PREFIX-}
+  # An environment that was made with `conda create -p` says nothing of where the base is.
+  if [[ $active == */envs/* || -d $active/condabin ]]; then bases+=("${active%/envs/*}"); fi
   for tool in "${CONDA_EXE-}" $(type -P conda mamba); do
     [ -e "$tool" ] && tool=$(readlink -f "$tool") && bases+=("${tool%/*/*}")
   done

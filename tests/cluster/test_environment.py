@@ -24,6 +24,14 @@ def test_a_venv_comes_before_the_submitters_path_and_setup_sees_it(ctl):
     assert f"cannot run {ctl.work}/gone/bin/python" in ctl.run(show, venv="gone", status=125).stderr
 
 
+def test_condas_base_is_not_whatever_environment_the_submitter_has_active(ctl):
+    for prefix in ("miniconda3", "scratch/env"):
+        ctl.write(f"../{prefix}/conda-meta/history", "")
+    ctl.env["CONDA_PREFIX"] = f"{ctl.folder}/scratch/env"
+    done = ctl.run("printenv CONDA_PREFIX", conda="base", gpus=0, env={"HOME": ctl.folder})
+    assert done.stdout == f"{ctl.folder}/miniconda3\n"
+
+
 def test_conda_needs_no_help_from_a_bashrc_that_returns_early(ctl):
     (ctl.folder / ".bashrc").write_text(EARLY_RETURN)
     ctl.write("../miniconda3/envs/x/conda-meta/history", "")

@@ -65,6 +65,7 @@ class Timer:
             if dist.is_initialized():
                 dist.broadcast_object_list(steps)
             (self._steps,) = steps
+            Path("warm").touch()
         return len(self._ends) > WARM_UP_STEPS and len(self._ends) >= self._steps
 
     def results(self):
@@ -73,7 +74,7 @@ class Timer:
         shares = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.pairwise(reports)]
         return {
             "step": statistics.median(b - a for a, b in itertools.pairwise(ends)),
-            "mean_step": (ends[-1] - ends[0]) / (len(ends) - 1),
+            "ends": ends,
             "in_hook": statistics.median(self._in_hook[WARM_UP_STEPS:-1]),
             "watcher_share": statistics.fmean(shares or [0]),
         }

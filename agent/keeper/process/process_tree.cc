@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
-#include <filesystem>
 #include <string>
 #include <utility>
 
@@ -19,6 +19,15 @@
 
 namespace muster {
 namespace {
+
+// Returns "" for a process that has ended. read_symlink would look every link up twice, and a
+// teardown reads several for each rank before its first signal.
+std::string LinkOf(pid_t pid, absl::string_view name) {
+  std::array<char, PATH_MAX> target;
+  const std::string link = absl::StrCat("/proc/", pid, "/", name);
+  const ssize_t size = readlink(link.c_str(), target.data(), target.size());
+  return {target.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
 
 // A list that cannot be read is passed over. The teardown asks again until no child is left to
 // reap.
@@ -57,23 +66,21 @@ void SignalThroughShells(pid_t child, int signal, absl::flat_hash_set<pid_t>& si
 
 std::vector<pid_t> ChildrenOf(pid_t parent) {
   std::vector<pid_t> children;
-  if (!PathExists("/proc/thread-self/children")) {
-    // Without CONFIG_PROC_CHILDREN, every process must be asked.
-    for (const pid_t pid : ListProcesses().value_or(std::vector<pid_t>())) {
-      if (ReadProcessStat(pid).parent == parent) children.push_back(pid);
-    }
-    return children;
-  }
   const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
   for (const std::string& task : ListFolder(tasks).value_or(std::vector<std::string>())) {
     AddChildren(tasks + task, children);
+  }
+  if (!children.empty() || PathExists("/proc/thread-self/children")) return children;
+  // Without CONFIG_PROC_CHILDREN, every process must be asked.
+  for (const pid_t pid : ListProcesses().value_or(std::vector<pid_t>())) {
+    if (ReadProcessStat(pid).parent == parent) children.push_back(pid);
   }
   return children;
 }
 
 std::string ProgramOf(pid_t pid) {
-  std::error_code ignored;  // A process that has ended has no such link.
-  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/exe"), ignored).filename();
+  const std::string path = LinkOf(pid, "exe");
+  return path.substr(path.rfind('/') + 1);
 }
 
 bool IsShell(pid_t pid) {
@@ -137,9 +144,7 @@ std::vector<pid_t> PathToWorker(pid_t child) {
 }
 
 std::string PipeOf(pid_t pid, int descriptor) {
-  std::error_code ignored;  // A process that has ended has no such link.
-  const std::string name =
-      std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", descriptor), ignored);
+  const std::string name = LinkOf(pid, absl::StrCat("fd/", descriptor));
   return name.starts_with("pipe:") ? name : "";
 }
 

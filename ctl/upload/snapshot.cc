@@ -36,13 +36,9 @@ absl::StatusOr<ProgramResult> Git(const std::string& folder, std::vector<std::st
   return RunProgram(arguments, env, absl::Minutes(10));
 }
 
-absl::Status GitFailure(const std::string& folder, const ProgramResult& result) {
-  return Refused("git cannot tell what to leave out of ", folder, ": ",
-                 absl::StripAsciiWhitespace(result.errors));
-}
-
 // Git itself says what it ignores. NOT_FOUND if it is not installed.
-absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) {
+absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder,
+                                                     std::vector<std::string>& warnings) {
   std::vector<std::string> arguments = {"ls-files",  "-z",          "--others",
                                         "--ignored", "--directory", "--exclude-standard"};
   const std::string scratch = AbsolutePath("muster-git-" + RandomHex(8), TemporaryFolder());
@@ -50,7 +46,10 @@ absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) 
   ASSIGN_OR_RETURN(const ProgramResult check, Git(folder, {"check-ignore", "--quiet", "."}));
   // Git refuses a repository that is another user's, for one.
   if (check.status > 1 && !absl::StrContains(check.errors, "not a git repository")) {
-    return GitFailure(folder, check);
+    warnings.push_back(absl::StrCat(
+        "git refuses the repository of ", folder,
+        ", so only the .gitignore files in that folder count, even for tracked files: ",
+        Printable(check.errors.substr(0, check.errors.find('\n')))));
   }
   // Outside a repository, or in one that ignores the whole folder, only its own rules count.
   const bool in_repository =
@@ -60,7 +59,10 @@ absl::StatusOr<std::vector<std::string>> ListIgnored(const std::string& folder) 
     arguments.insert(arguments.begin(), {"--git-dir=" + scratch, "--work-tree=."});
   }
   ASSIGN_OR_RETURN(const ProgramResult listed, Git(folder, arguments));
-  if (listed.status != 0) return GitFailure(folder, listed);
+  if (listed.status != 0) {
+    return Refused("git cannot tell what to leave out of ", folder, ": ",
+                   absl::StripAsciiWhitespace(listed.errors));
+  }
   return absl::StrSplit(listed.output, '\0', absl::SkipEmpty());
 }
 
@@ -99,7 +101,8 @@ class Walk {
 
  private:
   absl::Status AddRules(const std::string& folder) {
-    const absl::StatusOr<std::vector<std::string>> ignored = ListIgnored(folder);
+    const absl::StatusOr<std::vector<std::string>> ignored =
+        ListIgnored(folder, snapshot_.warnings);
     has_git_ = !absl::IsNotFound(ignored.status());
     if (!ignored.ok()) return has_git_ ? ignored.status() : absl::OkStatus();
     for (auto name = ignored->begin(); name != ignored->end(); ++name) {

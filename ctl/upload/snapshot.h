@@ -15,6 +15,7 @@ struct Snapshot {
   uint64_t bytes = 0;
   // Names that were deleted while the folder was being read, and so are left out.
   std::vector<std::string> vanished;
+  std::vector<std::string> warnings;
 };
 
 // Leaves out `.git`, what git would ignore, and the folder `except`. Links are not followed.

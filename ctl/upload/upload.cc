@@ -62,6 +62,7 @@ absl::Status Send(Client& client, const Snapshot& snapshot, v1::Upload& upload) 
     }));
   }
   if (HasVanished(upload.source())) return Refused(upload.source(), " vanished as it was read");
+  for (const std::string& warning : snapshot.warnings) Warn(warning);
   WarnAbout("left out what vanished as the folder was read", vanished);
   WarnAbout("these links may lead nowhere on the hosts", dangling);
   RETURN_IF_ERROR(writer.Finish());

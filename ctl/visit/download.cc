@@ -127,10 +127,12 @@ absl::Status Download::Finish() {
   const std::string copy = draft_ + "/item";
   // On a shared disk the target may be the source itself. The job would then go on writing to the
   // files that the copy has replaced, and all of that would be lost.
-  if (PathExists(fs::path(copy) / fs::path(draft_).filename())) {
+  const fs::path draft_in_copy = fs::path(copy) / fs::path(draft_).filename();
+  if (IsRealFolder(target_) && PathExists(draft_in_copy)) {
     return Refused(target_,
                    " is the job's own folder, which this machine shares; nothing is copied");
   }
+  if (IsRealFolder(copy)) RETURN_IF_ERROR(RemoveTree(draft_in_copy));
   if (TimeOfFile(target_) != target_time_) {
     return Refused(target_,
                    " changed during the copy, so it is not replaced; it may be the job's own");

@@ -63,3 +63,5 @@ def test_a_copy_never_replaces_its_own_source(ctl):
     assert "is the job's own folder" in ctl("cp", ":out", ".", status=1).stderr
     ctl("cp", ":out/log", "out")
     assert (log.stat().st_ino, os.listdir(log.parent)) == (inode, ["log"])
+    ctl("cp", ":out", "out/backup")
+    assert os.listdir(log.parent / "backup") == ["log"]

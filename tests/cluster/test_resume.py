@@ -156,7 +156,9 @@ def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
     ctl.write("activate", "[ $# = 0 ]")
     save(ctl, 1)
     for command, gets_them in [
-        ('cd . && python3 show.py "$@"; echo done', True),
+        ('cd . && python3 show.py -c cfg "$@"; echo done', True),
+        ('set -- --lr 1; python3 show.py "$@"', False),
+        ("""true; bash -ec 'python3 show.py "$@"' _ --lr 1""", False),
         (". ./activate && python3 show.py", True),
         # Its own arguments may mean something else, so they are left to a launcher's workers.
         ("bash train.sh", False),
@@ -164,6 +166,7 @@ def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
         output = ctl.run(command, launcher="auto", resume=RESUME).stdout
         assert output.startswith("[a] ")
         assert ("'--resume'" in output) == gets_them
+        assert ("--lr" in output) == ("--lr" in command)
 
 
 def test_a_script_with_nothing_to_take_the_arguments_draws_a_warning(ctl):

@@ -62,11 +62,10 @@ def test_a_repositorys_rules_count_unless_they_ignore_the_whole_folder(ctl, keys
     assert "install git" in refusal
 
 
-def test_a_repository_that_git_refuses_is_not_taken_for_a_plain_folder(ctl, keys):
+def test_a_repository_that_git_refuses_draws_a_warning(ctl, keys):
     git(ctl, "init")
     ctl.write(".git/config", "[core]\nrepositoryformatversion = 99\n")
-    refusal = ctl("submit", ctl.job_file("true", **keys), status=1).stderr
-    assert "git cannot tell what to leave out" in refusal
+    assert "git refuses the repository" in ctl.run("true", **keys).stderr
 
 
 @pytest.mark.parametrize("when", [".", "nested"])

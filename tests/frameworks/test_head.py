@@ -144,7 +144,8 @@ def test_mpi4py_under_open_mpi(hosts, network):
     assert found == ["0 on h2: 3 None", "1 on h2: 3 None"]
 
 
-def test_the_ranks_of_a_launcher_die_with_its_step(ctl):
+def test_the_ranks_of_a_launcher_die_with_its_step(hosts):
+    ctl = hosts("h1", "h2")
     ctl.write("idle.py", "import time; open('up', 'a').write('.'); time.sleep(600)")
     script = """touch up; env srun torchrun --nnodes 2 --nproc_per_node 1 idle.py &
         until [ "$(cat up)" = .. ]; do sleep 0.1; done; kill -9 $!; sleep 600"""

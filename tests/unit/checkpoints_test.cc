@@ -136,6 +136,9 @@ TEST_F(CheckpointsTest, ANumberThatFollowsTheStepsIsNoStep) {
   Write("model_500steps_loss2.31.pt");
   Write("model_2000steps_loss1.93.pt");
   EXPECT_EQ(Whole("model_*").front(), "model_2000steps_loss1.93.pt");
+  Write("run2.step.1000.pt");
+  Write("run2.step.900.pt");
+  EXPECT_EQ(Whole("run2.*").front(), "run2.step.1000.pt");
 }
 
 TEST_F(CheckpointsTest, OneThatLacksAFileShowsPastAnotherThatIsCut) {

@@ -88,7 +88,8 @@ std::optional<uint64_t> StepIn(const std::string& name) {
   const size_t from = name.find_first_of(kDigits, is_labelled ? label : 0);
   if (from == std::string::npos) return std::nullopt;
   // In "500steps_loss2.31", what follows the label is some other number.
-  if (is_labelled && name.find_first_not_of("s=_-:", label + sizeof "step" - 1) != from) {
+  const bool follows_number = is_labelled && label > 0 && absl::ascii_isdigit(name[label - 1]);
+  if (follows_number && name.find_first_not_of("s=_-:.", label + sizeof "step" - 1) != from) {
     return std::nullopt;
   }
   const size_t end = std::min(name.find_first_not_of(kDigits, from), name.size());

@@ -99,7 +99,7 @@ std::optional<pid_t> BackgroundWork::Find() const {
     if (OnlyWatches(child)) continue;
     if (!services_.empty() && services_.contains(ReadProcessStat(child).session)) continue;
     if (launchers_.contains(child)) return child;
-    if (!bystanders_.contains(child) && !OnlyServesRay(child)) return child;
+    if (!bystanders_.contains(child) && !(drops_ray_nodes_ && OnlyServesRay(child))) return child;
   }
   return std::nullopt;
 }

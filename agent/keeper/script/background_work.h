@@ -23,6 +23,9 @@ class BackgroundWork {
   void AddLauncher(pid_t pid);
   void OnLaunchEnded();
   void AddBystander(pid_t pid) { bystanders_.insert(pid); }
+  // For a script that runs once, whose end is the whole job's. Elsewhere another host's script may
+  // still need this host's node.
+  void DropRayNodes() { drops_ray_nodes_ = true; }
   // Nothing in that service's session is work.
   void AddService(pid_t pid) { services_.insert(pid); }
   // Call this each second while the script runs. A process that has left the script, as those of
@@ -44,6 +47,7 @@ class BackgroundWork {
   absl::flat_hash_set<pid_t> services_;
   absl::flat_hash_map<pid_t, int> seconds_as_orphan_;
   int seconds_following_ = 0;
+  bool drops_ray_nodes_ = false;
 };
 
 }  // namespace muster

@@ -36,6 +36,8 @@ void ScriptHost::OnPrepared(Inheritance prepared, std::shared_ptr<const HookFold
   hook_ = std::move(hook);
   inheritance_ = std::move(prepared);
   hook_->AddScriptAids(inheritance_.env);
+  const auto launcher = inheritance_.env.find("MUSTER_LAUNCHER");
+  if (launcher != inheritance_.env.end() && launcher->second == "head") background_.DropRayNodes();
   second_.After(absl::Seconds(1));
 }
 

@@ -17,6 +17,7 @@
 #include "ctl/launchers/inheritance.h"
 #include "ctl/launchers/launch_line.h"
 #include "ctl/launchers/resolve.h"
+#include "ctl/scripts/sbatch_counts.h"
 
 namespace muster {
 namespace {
@@ -132,11 +133,7 @@ void ForgetKey(const std::string& key, JobDraft& draft) {
 absl::Status FollowChanges(const v1::SpecReply& earlier, JobDraft& draft) {
   const v1::Launch& launch = earlier.spec().launch();
   if (draft.is_resolved) {
-    // A script's #SBATCH lines had made srun's tasks the ranks.
-    if (launch.tasks_per_host() > 1 && launch.tasks_per_host() == earlier.spec().ranks_per_host() &&
-        draft.spec.ranks_per_host() > 0) {
-      draft.spec.mutable_launch()->set_tasks_per_host(draft.spec.ranks_per_host());
-    }
+    FollowNewCounts(earlier.spec(), draft.spec);
     const std::set<std::string> changed = ChangedVariables(earlier.spec(), draft.spec);
     const auto is_read = [&](const std::string& name) {
       return ReadsVariable(launch.typed(), name);

@@ -176,7 +176,7 @@ absl::StatusOr<JobDraft> Complete(JobDraft draft, const std::vector<Setting>& se
   absl::Status status =
       draft.is_resolved ? absl::OkStatus() : Annotate(ResolveLaunch(draft), "command");
   FillDefaults(draft.spec);
-  if (status.ok()) status = MakeRoomForResume(draft.spec);
+  if (status.ok()) status = MakeRoomForResume(draft);
   if (status.ok()) status = CheckJobSpec(draft.spec);
   RETURN_IF_ERROR(Annotate(status, PlaceOf(status, settings, origin)));
   return draft;

@@ -1,5 +1,7 @@
 #include "ctl/job_file/resume_key.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 
@@ -10,6 +12,7 @@
 #include "common/job/plan.h"
 #include "ctl/job_file/values.h"
 #include "ctl/launchers/launch_line.h"
+#include "ctl/scripts/script_file.h"
 
 namespace muster {
 namespace {
@@ -46,6 +49,14 @@ absl::Status ReadPath(const YamlNode& value, std::string& path) {
   return absl::OkStatus();
 }
 
+// As `cd src && python train.py` and `uv run train.py` do.
+bool LeadsToPython(const LaunchLine& line) {
+  const auto has = [&](auto test) { return std::ranges::any_of(line.words, test, &Word::text); };
+  return !line.later_commands.empty() ||
+         (has([](const std::string& word) { return word.ends_with(".py"); }) &&
+          !has(HasScriptEnding));
+}
+
 }  // namespace
 
 absl::Status ReadResume(const YamlNode& value, JobDraft& draft) {
@@ -66,7 +77,8 @@ absl::Status ReadResume(const YamlNode& value, JobDraft& draft) {
   return absl::OkStatus();
 }
 
-absl::Status MakeRoomForResume(v1::JobSpec& spec) {
+absl::Status MakeRoomForResume(JobDraft& draft) {
+  v1::JobSpec& spec = draft.spec;
   if (spec.resume().args().empty() || !spec.command().has_shell() || LauncherOf(spec).runs_script ||
       absl::StrContains(spec.command().shell(), kAllArguments)) {
     return absl::OkStatus();
@@ -79,7 +91,7 @@ absl::Status MakeRoomForResume(v1::JobSpec& spec) {
   spec.mutable_command()->mutable_shell()->insert(line.arguments_end,
                                                   absl::StrCat(" ", kAllArguments));
   // The controller may yet make this a script, and its Python must get the arguments all the same.
-  if (spec.launch().replaces().empty() && !line.later_commands.empty()) {
+  if (spec.launch().replaces().empty() && (LeadsToPython(line) || draft.script_passes_arguments)) {
     spec.mutable_launch()->set_typed(spec.command().shell());
   }
   return absl::OkStatus();

@@ -9,6 +9,6 @@ absl::Status ReadResume(const YamlNode& value, JobDraft& draft);
 
 // Puts "$@" where a shell command is to get the checkpoint's arguments. Call it once the command is
 // final.
-absl::Status MakeRoomForResume(v1::JobSpec& spec);
+absl::Status MakeRoomForResume(JobDraft& draft);
 
 }  // namespace muster

@@ -26,6 +26,8 @@ struct JobDraft {
   bool is_resolved = false;
   // The command runs a script file, in which there is a launcher.
   bool script_starts_launcher = false;
+  // It runs one that starts no launcher, and hands its own arguments on.
+  bool script_passes_arguments = false;
   bool upload = false;
   std::string upload_to = "~/muster-uploads";
   // The job's script, as a path within `workdir`, which an upload must hold even if git ignores it.

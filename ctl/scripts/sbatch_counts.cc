@@ -70,6 +70,22 @@ Number ParseGres(const std::string& text) {
   return total;
 }
 
+struct GpuVariable {
+  const char* option;
+  const char* name;
+  std::string value;
+};
+
+std::vector<GpuVariable> GpuVariablesOf(const v1::JobSpec& spec, uint64_t tasks) {
+  if (!spec.gpus().has_count() && !spec.gpus().has_ids()) return {};
+  const uint64_t gpus = DemandOn(spec, 0, 0).gpus;
+  return {{.option = "gpus", .name = "SLURM_GPUS", .value = absl::StrCat(gpus * HostCount(spec))},
+          {.option = "gpus-per-node", .name = "SLURM_GPUS_PER_NODE", .value = absl::StrCat(gpus)},
+          {.option = "gpus-per-task",
+           .name = "SLURM_GPUS_PER_TASK",
+           .value = absl::StrCat(gpus / std::max<uint64_t>(tasks, 1))}};
+}
+
 // A count that the script may give.
 struct Given {
   const SbatchOption* option = nullptr;
@@ -218,13 +234,9 @@ class Counts {
 
   // These follow the job's own count of GPUs, where that overrides the script's.
   void AddGpuVariables(uint64_t tasks) {
-    if (!spec_.gpus().has_count() && !spec_.gpus().has_ids()) return;
-    const uint64_t gpus = DemandOn(spec_, 0, 0).gpus;
-    for (const auto& [option, name, value] :
-         {std::tuple("gpus", "SLURM_GPUS", gpus * HostCount(spec_)),
-          std::tuple("gpus-per-node", "SLURM_GPUS_PER_NODE", gpus),
-          std::tuple("gpus-per-task", "SLURM_GPUS_PER_TASK", gpus / tasks)}) {
-      if (options_.Find(option) != nullptr) AddSlurmVariable(name, absl::StrCat(value), spec_);
+    for (const GpuVariable& variable : GpuVariablesOf(spec_, tasks)) {
+      if (options_.Find(variable.option) == nullptr) continue;
+      AddSlurmVariable(variable.name, variable.value, spec_);
     }
   }
 
@@ -249,6 +261,23 @@ class Counts {
 
 absl::Status ApplySbatchCounts(SbatchOptions& options, bool starts_tasks, JobDraft& draft) {
   return Counts(options, draft).Apply(starts_tasks);
+}
+
+void FollowNewCounts(const v1::JobSpec& earlier, v1::JobSpec& spec) {
+  const uint32_t tasks = earlier.launch().tasks_per_host();
+  // The lines had made srun's tasks the ranks.
+  if (tasks > 1 && tasks == earlier.ranks_per_host() && spec.ranks_per_host() > 0) {
+    spec.mutable_launch()->set_tasks_per_host(spec.ranks_per_host());
+  }
+  const std::vector<GpuVariable> before = GpuVariablesOf(earlier, tasks);
+  const std::vector<GpuVariable> now = GpuVariablesOf(spec, spec.launch().tasks_per_host());
+  for (size_t i = 0; i < std::min(before.size(), now.size()); ++i) {
+    for (v1::Variable& variable : *spec.mutable_env()) {
+      if (variable.name() == before[i].name && variable.value() == before[i].value) {
+        variable.set_value(now[i].value);
+      }
+    }
+  }
 }
 
 }  // namespace muster

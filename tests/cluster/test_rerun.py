@@ -93,6 +93,12 @@ def test_a_new_count_of_ranks_changes_sruns_tasks(ctl):
     assert ctl("logs", "--rank", 0).stdout == "1\n"
 
 
+def test_a_new_count_of_gpus_reaches_the_variables_of_an_sbatch_script(ctl):
+    ctl("run", ctl.write("x.sbatch", "#SBATCH --gpus-per-node=1\necho has $SLURM_GPUS_PER_NODE"))
+    ctl("wait", ctl("rerun", "--set", "gpus=2").stdout.strip())
+    assert "has 2\n" in ctl("logs").stdout
+
+
 def test_rerun_refuses_a_script_that_travelled_whatever_else_changes(ctl):
     ctl("run", ctl.write("x.sh", "#!/bin/bash\r\necho ran\r\n"))
     for flags in ([], ["--set", "env={LR: 2}"]):

@@ -153,6 +153,7 @@ def test_arguments_need_a_clear_place_and_may_be_written_in_several_ways(ctl):
 def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
     ctl.write("show.py", SHOW)
     ctl.write("train.sh", 'python3 show.py "$@"')
+    ctl.write("first.sh", "python3 show.py ${1-cfg}")
     ctl.write("activate", "[ $# = 0 ]")
     save(ctl, 1)
     for command, gets_them in [
@@ -160,13 +161,25 @@ def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
         ('set -- --lr 1; python3 show.py "$@"', False),
         ("""true; bash -ec 'python3 show.py "$@"' _ --lr 1""", False),
         (". ./activate && python3 show.py", True),
-        # Its own arguments may mean something else, so they are left to a launcher's workers.
-        ("bash train.sh", False),
+        ('N=$(python3 -c "print()"); python3 show.py $N "$@"', True),
+        ("nice python3 show.py", True),
+        ("bash train.sh", True),
+        # Its own arguments mean something else.
+        ("bash first.sh", False),
     ]:
-        output = ctl.run(command, launcher="auto", resume=RESUME).stdout
+        done = ctl.run(command, launcher="auto", resume=RESUME)
+        output = done.stdout
+        assert ("pass $MUSTER_CHECKPOINT" in done.stderr) == ("first.sh" in command)
         assert output.startswith("[a] ")
         assert ("'--resume'" in output) == gets_them
         assert ("--lr" in output) == ("--lr" in command)
+
+
+def test_a_file_that_a_rank_sources_does_not_get_the_arguments(ctl):
+    ctl.write("show.py", SHOW)
+    ctl.write("activate", "[ $# = 0 ]")
+    save(ctl, 1)
+    assert "'--resume'" in ctl.run(". ./activate && python3 show.py", gpus=1, resume=RESUME).stdout
 
 
 def test_a_script_with_nothing_to_take_the_arguments_draws_a_warning(ctl):

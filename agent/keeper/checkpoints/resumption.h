@@ -15,8 +15,7 @@ inline constexpr char kCheckpointVariable[] = "MUSTER_CHECKPOINT";
 void AddResumeArguments(const v1::Resume& resume, const std::string& checkpoint,
                         std::vector<std::string>& argv);
 
-// Gives them to a script's shell command, if that has asked for them with "$@".
-void WriteInResumeArguments(const v1::Resume& resume, const std::string& checkpoint,
-                            std::vector<std::string>& argv);
+// Returns whether that is the job's own shell command, planned so as to get those arguments.
+bool IsShellThatTakesArguments(const std::vector<std::string>& argv);
 
 }  // namespace muster

@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/process/process_tree.h"
@@ -33,14 +34,20 @@ bool OnlyWatches(pid_t pid) {
 // A node of Ray's never ends by itself. Ray's template for Slurm leaves one on each host, as in
 // `srun ray start --block &`, for the end of the script to stop.
 bool OnlyServesRay(pid_t pid) {
-  const std::vector<std::string> words = WordsOf(pid);
+  const bool is_stand_in = ProgramOf(pid) == ProgramOf(getpid());
+  std::vector<std::string> words = WordsOf(pid);
+  // srun may have the command within one word, for `bash -c`.
+  if (is_stand_in) {
+    const std::string line = absl::StrJoin(words, " ");
+    words = absl::StrSplit(line, absl::ByAnyChar(" \n;&"), absl::SkipEmpty());
+  }
   const auto starts_node = [](const std::string& program, const std::string& next) {
     return (program == "ray" || program.ends_with("/ray")) && next == "start";
   };
   if (std::ranges::adjacent_find(words, starts_node) != words.end()) {
     return std::ranges::count(words, "--block") > 0;
   }
-  if (!IsShell(pid) && ProgramOf(pid) != ProgramOf(getpid())) return false;
+  if (!IsShell(pid) && !is_stand_in) return false;
   const std::vector<pid_t> children = ChildrenOf(pid);
   return !children.empty() && std::ranges::all_of(children, OnlyServesRay);
 }

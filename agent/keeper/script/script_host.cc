@@ -101,9 +101,9 @@ absl::StatusOr<pid_t> ScriptHost::StartScript() {
   parts_.output.ClearTail(source());
   const auto& words = parts_.plan.launch().argv();
   std::vector<std::string> argv(words.begin(), words.end());
-  if (const auto path = inheritance_.env.find(kCheckpointVariable);
-      path != inheritance_.env.end()) {
-    WriteInResumeArguments(parts_.plan.checkpoints().resume(), path->second, argv);
+  const auto checkpoint = inheritance_.env.find(kCheckpointVariable);
+  if (checkpoint != inheritance_.env.end() && IsShellThatTakesArguments(argv)) {
+    AddResumeArguments(parts_.plan.checkpoints().resume(), checkpoint->second, argv);
   }
   ASSIGN_OR_RETURN(script_pid_, StartCommand(std::move(argv), {}));
   return script_pid_;

@@ -91,7 +91,7 @@ absl::Status MakeRoomForResume(JobDraft& draft) {
   spec.mutable_command()->mutable_shell()->insert(line.arguments_end,
                                                   absl::StrCat(" ", kAllArguments));
   // The controller may yet make this a script, and its Python must get the arguments all the same.
-  if (spec.launch().replaces().empty() && (LeadsToPython(line) || draft.script_passes_arguments)) {
+  if (spec.launcher().empty() && (LeadsToPython(line) || draft.script_passes_arguments)) {
     spec.mutable_launch()->set_typed(spec.command().shell());
   }
   return absl::OkStatus();

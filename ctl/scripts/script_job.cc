@@ -221,7 +221,9 @@ absl::Status AdoptScriptInCommand(JobDraft& draft) {
   if (is_auto && !call->through_sbatch && !IsMeantForHead(survey, is_batch, spec)) {
     draft.script_passes_arguments = !draft.script_starts_launcher && !survey.reaches_hosts &&
                                     absl::StrContains(script->text, "$@");
-    if (!draft.script_passes_arguments) WarnIfNothingResumes(*script, survey, draft);
+    const bool reads_them =
+        absl::StrContains(script->text, "${@") || absl::StrContains(script->text, "$*");
+    if (!draft.script_passes_arguments && !reads_them) WarnIfNothingResumes(*script, survey, draft);
     if (is_batch) {
       draft.warnings.push_back(absl::StrCat("the #SBATCH lines of ", call->words[0].text,
                                             " are not read, since the job chooses its own hosts or "

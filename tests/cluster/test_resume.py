@@ -176,7 +176,8 @@ def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
 
 
 def test_a_file_that_a_rank_sources_does_not_get_the_arguments(ctl):
-    ctl.write("show.py", SHOW)
+    # Python must be the rank's own process, or no standby could take its place.
+    ctl.write("show.py", SHOW + "; assert os.getsid(0) == os.getpid()")
     ctl.write("activate", "[ $# = 0 ]")
     save(ctl, 1)
     assert "'--resume'" in ctl.run(". ./activate && python3 show.py", gpus=1, resume=RESUME).stdout

@@ -27,7 +27,8 @@ bool AllArgumentsAreItsOwn(absl::string_view text) {
 void HideArgumentsFromSourcedFiles(std::string& text) {
   const bool may_source = absl::StrContains(text, "source ") || absl::StrContains(text, ". ");
   if (!may_source || !AllArgumentsAreItsOwn(text)) return;
-  text = R"(__resume=("$@"); set --; )" +
+  // On a line of its own, since bash would otherwise no longer exec the last command.
+  text = "__resume=(\"$@\"); set --\n" +
          absl::StrReplaceAll(text, {{kAllArguments, R"("${__resume[@]}")"}});
 }
 

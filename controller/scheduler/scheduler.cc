@@ -45,8 +45,9 @@ Placer::Room LastGpusOfRestarts(const std::map<uint64_t, const v1::JobRecord*>& 
   for (const auto& [id, job] : jobs) {
     if (!IsRestart(*job)) continue;
     for (const v1::AssignmentRecord& last : job->attempts().rbegin()->assignments()) {
-      for (const std::string& gpu : AllGpus(last.host()))
+      for (const std::string& gpu : AllGpus(last.host())) {
         room.gpus.emplace_back(last.host().name(), gpu);
+      }
     }
   }
   return room;

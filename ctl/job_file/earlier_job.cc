@@ -118,8 +118,9 @@ absl::StatusOr<JobDraft> DraftOf(const v1::SpecReply& earlier) {
 }
 
 void ForgetKey(const std::string& key, JobDraft& draft) {
-  if (key == "command" || key == "launcher" || WasResolvedForCount(key, draft.spec))
+  if (key == "command" || key == "launcher" || WasResolvedForCount(key, draft.spec)) {
     Unresolve(draft);
+  }
   draft.given_keys.erase(key);
   const auto listed =
       std::ranges::find_if(kFieldsOfKeys, [&](const auto& one) { return key == one.first; });

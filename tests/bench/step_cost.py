@@ -2,8 +2,8 @@
 
 Whole steps vary by more than the hook costs, so the first table times the hook itself: its calls in
 the training thread, and the CPU time of its own thread, all of which is counted as lost to
-training. The second compares whole steps with those under `hook: false`, in two jobs that are paused
-in turn, several times a second, so that a drift in the machine's speed favours neither.
+training. The second compares whole steps with those under `hook: false`, in two jobs that are
+paused in turn, several times a second, so that a drift in the machine's speed favours neither.
 """
 
 import contextlib

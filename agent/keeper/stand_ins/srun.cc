@@ -173,8 +173,9 @@ absl::StatusOr<int> Srun(JobView& job, const Words& arguments) {
   Environment env = Exported(job, start, srun.exported);
   // Under `launcher: script` these two count hosts, and every task would take itself for rank 0.
   for (const char* name : {"RANK", "WORLD_SIZE"}) {
-    if (job.runs_on_every_host && layout.tasks > 1 && ValueOf(env, name) == ValueOf(start, name))
+    if (job.runs_on_every_host && layout.tasks > 1 && ValueOf(env, name) == ValueOf(start, name)) {
       env.erase(name);
+    }
   }
   for (const auto& [name, value] : StepVariables(job, srun, layout, step_id)) env[name] = value;
   if (layout.shares.size() == 1 && MeansThisHost(ValueOf(env, "MASTER_ADDR"))) {

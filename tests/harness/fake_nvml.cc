@@ -18,7 +18,13 @@
 #include <utility>
 #include <vector>
 
+// libstdc++ has this function for leak checkers, and declares it in no header.
+void FreeExceptionPool() asm("_ZN9__gnu_cxx9__freeresEv");
+
 namespace {
+
+// This library has its own copy of libstdc++, whose pool would leak each time it is unloaded.
+[[gnu::destructor]] void OnUnload() { FreeExceptionPool(); }
 
 struct Gpu {
   unsigned bus = 0;

@@ -93,13 +93,12 @@ void Cluster::TendSpares(Job& job, absl::Time now) {
 void Cluster::DropSparesOutOfService(absl::Time now) {
   std::vector<uint64_t> useless;
   for (const auto& [job_id, spares] : spares_) {
-    std::ranges::copy_if(spares.ids, std::back_inserter(useless), [&](uint64_t id) {
+    for (const uint64_t id : spares.ids) {
       const Job& spare = jobs_.at(id);
-      const auto host = spare.placed() && !spare.attempt().has_stop_time()
-                            ? hosts().find(HostOf(spare))
-                            : hosts().end();
-      return host != hosts().end() && host->second.IsOutOfService();
-    });
+      if (!spare.placed() || spare.attempt().has_stop_time()) continue;
+      const auto host = hosts().find(HostOf(spare));
+      if (host != hosts().end() && host->second.IsOutOfService()) useless.push_back(id);
+    }
   }
   for (const uint64_t id : useless) Cancel(id, "its job", /*skip_grace=*/true, now);
 }

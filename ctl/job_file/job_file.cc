@@ -85,6 +85,16 @@ absl::Status ApplyVariables(const std::vector<std::string>& variables, JobDraft&
   return absl::OkStatus();
 }
 
+// Returns where the command first says "$@". In a function that stands for other arguments.
+std::optional<size_t> FindAllArguments(const std::string& text) {
+  if (absl::StrContains(text, "()")) return std::nullopt;
+  Tokenizer tokenizer(text);
+  while (const std::optional<ShellToken> token = tokenizer.Next()) {
+    if (token->word.raw == kAllArguments) return token->begin;
+  }
+  return std::nullopt;
+}
+
 void AddArguments(const std::vector<std::string>& arguments, JobDraft& draft) {
   if (arguments.empty()) return;
   v1::Command& command = *draft.spec.mutable_command();
@@ -96,12 +106,8 @@ void AddArguments(const std::vector<std::string>& arguments, JobDraft& draft) {
   if (command.has_argv()) return;
   const LaunchLine line = ParseLaunchLine(command.shell());
   if (!OnlyLastCommandCanTrain(line)) {
-    // In a function, "$@" stands for the function's own arguments.
-    const bool defines_function = absl::StrContains(command.shell(), "()");
-    Tokenizer tokenizer(command.shell());
-    while (const std::optional<ShellToken> token = tokenizer.Next()) {
-      if (defines_function || token->word.raw != kAllArguments) continue;
-      command.mutable_shell()->insert(token->begin, quoted.substr(1) + " ");
+    if (const std::optional<size_t> place = FindAllArguments(command.shell())) {
+      command.mutable_shell()->insert(*place, quoted.substr(1) + " ");
       return;
     }
     draft.warnings.emplace_back(

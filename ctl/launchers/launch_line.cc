@@ -78,6 +78,15 @@ std::optional<size_t> FindBrokenContinuation(absl::string_view text, const Shell
   return visible == std::string::npos || is_comment ? std::optional(backslash) : std::nullopt;
 }
 
+// `rest` starts at the backslash before a comment. If YAML has folded the lines into one, that
+// comment now reaches to the end of them all.
+absl::Status CheckFoldedComment(absl::string_view rest) {
+  const size_t next_line = rest.substr(0, rest.find('\n')).find(" \\ ");
+  if (next_line == absl::string_view::npos) return absl::OkStatus();
+  return Invalid("the comment ", Quoted(rest.substr(2, next_line - 2)),
+                 " would hide the lines after it; remove it, or move it above the key");
+}
+
 }  // namespace
 
 LaunchLine ParseLaunchLine(absl::string_view text) {
@@ -130,12 +139,8 @@ absl::Status CheckContinuedLines(absl::string_view text) {
   while (const std::optional<ShellToken> token = tokenizer.Next()) {
     // What follows may be a here-document, which is not bash.
     if (token->is_operator && absl::StartsWith(text.substr(token->end - 1), "<<")) break;
-    // YAML has folded the lines into one, and a comment would now reach to the end of them all.
-    const absl::string_view rest =
-        text.substr(token->begin, text.find('\n', token->begin) - token->begin);
-    if (token->word.raw.starts_with("\\ #") && absl::StrContains(rest, " \\ ")) {
-      return Invalid("the comment ", Quoted(rest.substr(2, rest.find(" \\ ") - 2)),
-                     " would hide the lines after it; remove it, or move it above the key");
+    if (token->word.raw.starts_with("\\ #")) {
+      RETURN_IF_ERROR(CheckFoldedComment(text.substr(token->begin)));
     }
     const std::optional<size_t> backslash = FindBrokenContinuation(text, *token);
     if (!backslash) continue;

@@ -130,6 +130,7 @@ int nvmlDeviceGetName(uintptr_t handle, char* buffer, unsigned size) {
 }
 
 int nvmlDeviceGetUUID(uintptr_t handle, char* buffer, unsigned size) {
+  // std::to_string has a unique symbol, which would keep the library from being unloaded.
   std::array<char, 32> uuid{};
   std::ignore = std::snprintf(uuid.data(), uuid.size(), "GPU-bus%u", GpuOf(handle).bus);
   return Copy(uuid.data(), buffer, size);

@@ -10,6 +10,8 @@
 #include "absl/synchronization/mutex.h"
 
 #include "common/job/exit_codes.h"
+#include "common/os/descriptors.h"
+#include "common/os/signals.h"
 #include "ctl/client/jobs.h"
 #include "ctl/client/start_progress.h"
 #include "ctl/commands/commands.h"
@@ -27,7 +29,25 @@ sigset_t Interrupts() {
   sigemptyset(&interrupts);
   sigaddset(&interrupts, SIGINT);
   sigaddset(&interrupts, SIGTERM);
+  // Ctrl-C also ends the `tee` behind ctl, and the job must be cancelled all the same.
+  sigaddset(&interrupts, SIGPIPE);
   return interrupts;
+}
+
+// A reader that leaves by itself, as `head` does, ends ctl and lets the job run on.
+void AwaitFirstInterrupt() {
+  const sigset_t interrupts = Interrupts();
+  if (TEMP_FAILURE_RETRY(sigwaitinfo(&interrupts, nullptr)) != SIGPIPE) return;
+  sigset_t pending;
+  sigpending(&pending);
+  if (sigismember(&pending, SIGTERM) == 0) _exit(ShellStatus(0, SIGPIPE));
+}
+
+// Only Ctrl-C counts after the first interrupt, since `timeout` sends its one SIGTERM twice.
+void AwaitCtrlC() {
+  const sigset_t interrupts = Interrupts();
+  while (sigwaitinfo(&interrupts, nullptr) != SIGINT) {
+  }
 }
 
 void Cancel(const ClientConfig& config, const JobSelection& jobs, bool now) {
@@ -59,18 +79,16 @@ struct Submitted {
 // Handles interrupts on separate threads, since the main one may be stuck writing to a pager.
 void CancelOnInterrupt(const ClientConfig& config, const std::shared_ptr<Submitted>& job) {
   std::thread([=] {
-    const sigset_t interrupts = Interrupts();
-    int signal = 0;
+    AwaitFirstInterrupt();
     for (const bool now : {false, true}) {
-      // `timeout` sends its one SIGTERM twice.
-      while (sigwait(&interrupts, &signal) == 0 && now && signal != SIGINT) {
-      }
       const JobSelection jobs = job->JobsOrExit();
-      Say(now ? "\nkilling " : "\ncancelling ", NameOf(jobs),
-          now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
+      if (IsWritable(STDERR_FILENO)) {
+        Say(now ? "\nkilling " : "\ncancelling ", NameOf(jobs),
+            now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
+      }
       std::thread(Cancel, config, jobs, now).detach();
+      AwaitCtrlC();
     }
-    sigwait(&interrupts, &signal);
     _exit(kCancelExitCode);
   }).detach();
 }

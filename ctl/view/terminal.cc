@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
@@ -13,6 +14,7 @@
 #include "common/base/times.h"
 #include "common/base/unicode_controls.h"
 #include "common/job/exit_codes.h"
+#include "common/os/descriptors.h"
 #include "common/os/fd.h"
 
 namespace muster {
@@ -46,10 +48,17 @@ std::string Painter::operator()(Style style, absl::string_view text) const {
 }
 
 void PrintVerbatim(absl::string_view text) {
-  if (const absl::Status written = WriteAll(STDOUT_FILENO, text); !written.ok()) {
-    Say("ctl: standard output: ", written.message());
-    _exit(kMusterExitCode);
+  const absl::Status written = WritePatiently(STDOUT_FILENO, text);
+  if (written.ok()) return;
+  sigset_t held;
+  sigpending(&held);
+  // A command that blocks SIGPIPE has a thread that waits for it, and decides whether to go on.
+  if (sigismember(&held, SIGPIPE) == 1) {
+    kill(getpid(), SIGPIPE);
+    return;
   }
+  Say("ctl: standard output: ", written.message());
+  _exit(kMusterExitCode);
 }
 
 void Print(absl::string_view text) { PrintVerbatim(EscapeUnicodeControls(text)); }

@@ -1,7 +1,10 @@
 """When one rank fails or the job is stopped, every process ends, and the report says how."""
 
+import contextlib
 import os
+import shlex
 import signal
+import subprocess
 
 import pytest
 
@@ -169,6 +172,35 @@ def test_ctrl_c_cancels_and_a_second_kills(cluster, ctl):
     run.process.send_signal(signal.SIGINT)
     assert run.wait() == 130
     assert cluster.job_processes() == []
+
+
+CHATTER = "trap 'seq 1000; exit 1' TERM; while :; do seq 20000; sleep 0.05; done"
+
+
+@pytest.mark.parametrize("reader", ["tee log", "(trap '' INT; sleep 600)"])
+def test_ctrl_c_cancels_behind_a_reader_that_dies_or_is_stuck(ctl, reader):
+    line = (
+        f"{shlex.join(map(str, ctl.command('run', ctl.job_file(CHATTER, gpus=0))))} 2>&1 | {reader}"
+    )
+    shell = subprocess.Popen(
+        ["bash", "-c", line], cwd=ctl.work, env=ctl.env, stdout=subprocess.DEVNULL, process_group=0
+    )
+    try:
+        wait_for(lambda: ctl("logs", status=None).stdout.count("20000") >= 5)
+        os.killpg(shell.pid, signal.SIGINT)
+        assert ctl("wait", status=None).returncode == 130
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+        shell.wait()
+
+
+def test_a_reader_that_leaves_ends_ctl_and_not_the_job(ctl):
+    line = f"{shlex.join(map(str, ctl.command('run', ctl.job_file(CHATTER, gpus=0))))} | head -1"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", line], env=ctl.env, timeout=ctl.limit)
+    assert done.returncode == 128 + signal.SIGPIPE
+    ctl.wait_for_state("1", "RUNNING")
+    ctl("cancel", "1")
 
 
 def test_a_hang_up_leaves_the_job_running(ctl):

@@ -69,6 +69,10 @@ ExitStatus DownCommand(Flags& flags, const Arguments& arguments) {
   }
   folder = AbsolutePath(folder);
   const bool configured = config.ok() && config->started_in == folder;
+  if (!configured && !PathExists(folder)) {
+    return Refused("there is no ", folder,
+                   " on this machine; name the cluster's folder, where its controller runs");
+  }
   if (configured && !force) RETURN_IF_ERROR(CheckNotUpElsewhere(*config));
   RETURN_IF_ERROR(TakeDown(folder, configured ? std::optional(*config) : std::nullopt, force));
   if (configured) RETURN_IF_ERROR(RemoveConfig());

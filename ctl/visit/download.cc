@@ -25,10 +25,12 @@ bool IsRealFolder(const std::string& path) {
   return fs::is_directory(fs::symlink_status(path, ignored));
 }
 
-// Returns nothing for what is not an ordinary file.
+// Returns nothing unless the path leads to an ordinary file.
 std::optional<fs::file_time_type> TimeOfFile(const std::string& path) {
   std::error_code ignored;
-  if (!fs::is_regular_file(fs::symlink_status(path, ignored))) return std::nullopt;
+  if (!fs::is_regular_file(path, ignored)) return std::nullopt;
+  // NFS answers from its cache for up to a minute, unless the file has just been opened.
+  Open(path, O_RDONLY | O_NONBLOCK).IgnoreError();
   return fs::last_write_time(path, ignored);
 }
 

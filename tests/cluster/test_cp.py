@@ -63,5 +63,8 @@ def test_a_copy_never_replaces_its_own_source(ctl):
     assert "is the job's own folder" in ctl("cp", ":out", ".", status=1).stderr
     ctl("cp", ":out/log", "out")
     assert (log.stat().st_ino, os.listdir(log.parent)) == (inode, ["log"])
+    (ctl.work / "latest").symlink_to(log)
+    ctl("cp", ":latest", ".")
+    assert (ctl.work / "latest").is_symlink()
     ctl("cp", ":out", "out/backup")
     assert os.listdir(log.parent / "backup") == ["log"]

@@ -157,6 +157,7 @@ def test_up_and_down_leave_other_things_alone(lone_ctl, ctl, folder):
     lone_ctl("up", "--local", 1, "--state-dir", "mine", status=1)
     lone_ctl("down", "--state-dir", "mine", status=1)
     assert precious.exists()
+    assert "there is no" in lone_ctl("down", "--state-dir", "mistyped", status=1).stderr
 
 
 def test_run_local_rehearses_and_leaves_nothing(lone_ctl, folder):

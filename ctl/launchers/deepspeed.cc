@@ -1,6 +1,7 @@
 // The deepspeed launcher.
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
@@ -40,6 +41,23 @@ constexpr auto kFlags = std::to_array<LauncherFlag>({
     {"--no_local_rank", kOwn, kSwitch},
 });
 
+// A variable may stand for a whole filter, for a host, or for a host's GPUs.
+absl::StatusOr<std::string> WithVariables(const std::string& flag, const Word& filter,
+                                          const v1::JobSpec& spec) {
+  if (filter.literal) return filter.text;
+  std::string text;
+  for (size_t start = 0; start < filter.text.size();) {
+    const size_t end = std::min(filter.text.find_first_of("@:", start), filter.text.size());
+    const std::string part = filter.text.substr(start, end - start);
+    const std::optional<std::string> known =
+        KnownValue({.text = part, .literal = !absl::StrContains(part, '$')}, spec);
+    if (!known) return Invalid(flag, " has ", Quoted(part), "; write it out, or set it in 'env'");
+    absl::StrAppend(&text, *known, filter.text.substr(end, 1));
+    start = end + 1;
+  }
+  return text;
+}
+
 // Reads "a@b:0,2".
 HostList ParseFilter(const std::string& filter) {
   HostList hosts;
@@ -75,6 +93,10 @@ absl::StatusOr<HostList> Filter(const HostList& hosts, const HostList& filter, b
 }
 
 absl::Status ApplyHosts(ParsedFlags& flags, JobDraft& draft) {
+  // This comes first, since it holds for a script's line whose hostfile cannot be read here.
+  const Word count = flags.own["--num_nodes"];
+  const bool has_count = !count.text.empty() && count.text != "-1";
+  if (has_count) RETURN_IF_ERROR(ApplyMeaning("--num_nodes", count, kHostCount, draft));
   HostList hosts;
   if (flags.own.contains("--hostfile")) {
     const std::optional<std::string> path = LocalPath(flags.own["--hostfile"], draft);
@@ -83,15 +105,15 @@ absl::Status ApplyHosts(ParsedFlags& flags, JobDraft& draft) {
   }
   for (const std::string flag : {"--include", "--exclude"}) {
     if (!flags.own.contains(flag)) continue;
-    const HostList filter = ParseFilter(flags.own[flag].text);
+    ASSIGN_OR_RETURN(const std::string text, WithVariables(flag, flags.own[flag], draft.spec));
+    const HostList filter = ParseFilter(text);
     ASSIGN_OR_RETURN(hosts, Filter(hosts.empty() ? filter : hosts, filter, flag == "--include"));
     if (hosts.empty()) return Invalid(flag, " leaves no host");
   }
-  if (const Word& count = flags.own["--num_nodes"]; !count.text.empty() && count.text != "-1") {
+  if (has_count) {
     // With --num_nodes N, DeepSpeed uses the first N hosts of the hostfile.
     const std::string known = KnownValue(count, draft.spec).value_or("");
     hosts.resize(std::min(hosts.size(), ParseNumber(known, 1, kMaxHosts).value_or(kMaxHosts)));
-    RETURN_IF_ERROR(ApplyMeaning("--num_nodes", count, kHostCount, draft));
   }
   if (hosts.size() == 1 && hosts[0].name() == "localhost") {
     draft.spec.set_slots(hosts[0].slots());

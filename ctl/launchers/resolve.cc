@@ -146,9 +146,21 @@ void WarnAboutSettings(JobDraft& draft) {
   }
 }
 
+// The shell before the real launcher would expand the word once, for all its workers.
+void WarnIfRanksMayDisagree(const std::string& word, JobDraft& draft) {
+  constexpr std::array kChanging = {"$RANDOM", "${RANDOM", "$$",       "$(date",
+                                    "`date",   "$(mktemp", "$(uuidgen"};
+  const auto has = [&](const char* part) { return absl::StrContains(word, part); };
+  if (word.starts_with('\'') || std::ranges::none_of(kChanging, has)) return;
+  draft.warnings.push_back(absl::StrCat(
+      "each rank expands ", Quoted(word),
+      " for itself, so the ranks may disagree; use $MUSTER_JOB_ID, or give one value with --env"));
+}
+
 absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const LaunchLine& line,
                      JobDraft& draft) {
   ASSIGN_OR_RETURN(const Replacement replacement, adapter.replace(invocation, draft));
+  for (const std::string& word : replacement.worker) WarnIfRanksMayDisagree(word, draft);
   v1::JobSpec& spec = draft.spec;
   spec.set_launcher(adapter.launcher->name);
   spec.mutable_launch()->set_replaces(adapter.name);
@@ -221,6 +233,11 @@ const Launcher* ScriptLauncherFor(const LaunchLine& line, const JobDraft& draft)
   return needs_shell || !survey.first_launcher.empty() ? &kScriptLauncher : nullptr;
 }
 
+bool GivesHosts(const Word& word) {
+  return Lists("-H --hostfile --nnodes --num_nodes --num_machines --num-machines --ips",
+               word.text.substr(0, word.text.find('=')));
+}
+
 // Fills the job's keys from a command that stays as typed. The hook settles all else when the
 // launcher starts, but the hosts and GPUs must be chosen before then.
 absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
@@ -231,7 +248,11 @@ absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
   const auto known = Recognise(launcher);
   if (HasHosts(draft.spec) || !known) return absl::OkStatus();
   // A flag that the adapter refuses is no fault here, since the real launcher will read it.
-  known->first.replace(known->second, trial).IgnoreError();
+  const absl::Status read = known->first.replace(known->second, trial).status();
+  if (!read.ok() && !HasHosts(trial.spec) && std::ranges::any_of(launcher, GivesHosts)) {
+    draft.warnings.push_back(absl::StrCat("the job gets one host unless it sets 'hosts', since ",
+                                          "its launcher's line cannot be read: ", read.message()));
+  }
   draft.spec.set_host_count(trial.spec.host_count());
   *draft.spec.mutable_hosts() = trial.spec.hosts();
   return absl::OkStatus();

@@ -20,6 +20,13 @@ namespace {
 constexpr int kDeepest = 6;
 constexpr size_t kMostBytes = size_t{4} << 20;
 
+// Of `uv run`, `conda run` and their like.
+constexpr char kRunFlagsWithValues[] =
+    "-n --name -p --prefix --cwd -r --root-prefix -e --environment --manifest-path --python "
+    "--extra --no-extra --group --no-group --only-group -w --with --with-editable "
+    "--with-requirements --project --directory -C --package --env-file --index --index-url "
+    "--extra-index-url --index-strategy --cache-dir --config-file";
+
 using Words = std::span<const Word>;
 
 // Returns the position after the line that ends a here-document, whose text starts at `start`.
@@ -35,8 +42,10 @@ size_t EndOfHereDocument(absl::string_view text, size_t start, absl::string_view
 // Drops a program that only runs the rest of its line, with that program's own flags.
 Words PastWrapper(Words words) {
   const std::string program = words[0].BaseName();
+  const char* with_values = "-u --unset -C --chdir -s --signal";
   if (Lists("uv poetry pixi conda mamba micromamba", program)) {
     if (words.size() < 2 || words[1].text != "run") return words;
+    with_values = kRunFlagsWithValues;
     words = words.subspan(1);
   } else if (!Lists("env nohup exec time setsid stdbuf nice timeout", program)) {
     return words;
@@ -44,9 +53,24 @@ Words PastWrapper(Words words) {
   words = words.subspan(1);
   while (!words.empty() &&
          (words[0].text.starts_with('-') || absl::ascii_isdigit(words[0].text[0]))) {
-    words = words.subspan(words.size() > 1 && Lists("-n --name -u", words[0].text) ? 2 : 1);
+    words = words.subspan(words.size() > 1 && Lists(with_values, words[0].text) ? 2 : 1);
   }
   return words;
+}
+
+// Returns the text that a shell is given with -c, or null.
+const Word* TextForShell(Words words) {
+  if (!Lists("bash sh", words[0].BaseName())) return nullptr;
+  bool runs_text = false;
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string& flag = words[i].text;
+    if (!flag.starts_with('-')) return runs_text ? &words[i] : nullptr;
+    if (flag.starts_with("--")) continue;
+    runs_text |= absl::StrContains(flag, 'c');
+    // As in `-euo pipefail`.
+    if (flag.ends_with('o')) ++i;
+  }
+  return nullptr;
 }
 
 std::string JoinRaw(Words words) {
@@ -179,9 +203,8 @@ class Lister {
       std::string text;
       for (const Word& word : words.subspan(1)) absl::StrAppend(&text, " ", word.text);
       Read(text, depth + 1);
-    } else if (Lists("bash sh", program) && words.size() > 2 && words[1].text.starts_with('-') &&
-               words[1].text.ends_with('c')) {
-      Read(words[2].text, depth + 1);
+    } else if (const Word* inner = TextForShell(words)) {
+      Read(inner->text, depth + 1);
     } else {
       ShellCommand& command =
           commands_.emplace_back(ShellCommand{.words = {words.begin(), words.end()},

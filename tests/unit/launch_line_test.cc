@@ -86,6 +86,10 @@ TEST_F(LaunchLineTest, ALineThatNeedsItsShellStaysAsTypedAndDrawsNoWarning) {
       {"source env.sh; export MASTER_PORT=1; deepspeed t.py", "script"},
       {"python prepare.py\ntorchrun t.py", "script"},
       {"uv run torchrun t.py", "script"},
+      {"uv run --extra cuda --no-sync --env-file .env torchrun t.py", "script"},
+      {"conda run -p /envs/train torchrun t.py", "script"},
+      {"timeout -s INT -k 10 2h nice -n 5 torchrun t.py", "script"},
+      {"bash --login -euo pipefail -c 'torchrun t.py'", "script"},
       {"env -u http_proxy torchrun t.py", "script"},
       {"python -W ignore -m torch.distributed.launch t.py", "script"},
       {"python3 -OO -Xfaulthandler -um torch.distributed.run t.py", "script"},
@@ -114,6 +118,29 @@ TEST_F(LaunchLineTest, ALineThatStaysAsTypedStillChoosesHostsAndGpus) {
   EXPECT_EQ(Keys("torchrun --nnodes 2 t.py; echo done", "hosts: 3"), "host_count: 3");
   EXPECT_EQ(Keys("NNODES=2 CUDA_VISIBLE_DEVICES=3 llamafactory-cli train x.yaml"),
             R"(host_count: 2 gpus { ids { ids: "3" } })");
+}
+
+TEST_F(LaunchLineTest, HostsThatCannotBeReadFromSuchALineAreNotDroppedInSilence) {
+  EXPECT_EQ(Keys("cd x && deepspeed --hostfile inside --num_nodes 4 t.py"), "host_count: 4");
+  EXPECT_THAT(Warnings("cd x && deepspeed --hostfile inside t.py"), HasSubstr("gets one host"));
+  EXPECT_EQ(Warnings("cd x && deepspeed --hostfile inside t.py", "hosts: 2"), "");
+  EXPECT_EQ(Warnings("cd x && deepspeed --bind_cores_to_rank t.py"), "");
+}
+
+TEST_F(LaunchLineTest, DeepSpeedsFilterMayHoldTheJobsVariables) {
+  EXPECT_EQ(Keys("deepspeed --include localhost:$GPUS t.py", "env: {GPUS: '2,3'}"),
+            Keys("deepspeed --include localhost:2,3 t.py"));
+  EXPECT_EQ(Keys("deepspeed --include $ALL t.py", "env: {ALL: 'a:0@b:1'}"),
+            Keys("deepspeed --include a:0@b:1 t.py"));
+  EXPECT_THAT(Keys("deepspeed --include $ALL t.py"), HasSubstr("set it in 'env'"));
+}
+
+TEST_F(LaunchLineTest, AValueThatWouldDifferBetweenRanksDrawsAWarning) {
+  for (const char* line :
+       {"torchrun t.py --seed $RANDOM", "swift sft --output_dir o/$(date +%s)"}) {
+    EXPECT_THAT(Warnings(line), HasSubstr("the ranks may disagree")) << line;
+  }
+  EXPECT_EQ(Warnings("torchrun t.py --data $(pwd)/data --mask '$$'"), "");
 }
 
 TEST_F(LaunchLineTest, ALineThatWorksOnceARankIsLeftSo) {

@@ -52,8 +52,6 @@ void AddSlurmVariables(const v1::Assignment& assignment, bool as_task, Variables
   add("SLURM_PROCID", host.machine_rank());
   add("SLURM_LOCALID", 0);
   add("SLURM_CPUS_ON_NODE", std::thread::hardware_concurrency());
-  // A shell does not expand a `~` in a variable's value. The script starts in that folder.
-  add("SLURM_SUBMIT_DIR", spec.workdir().starts_with('/') ? spec.workdir() : ".");
   if (assignment.attempt_number() > 1) add("SLURM_RESTART_COUNT", assignment.attempt_number() - 1);
   if (!host.gpu_ids().empty()) {
     add("SLURM_GPUS_ON_NODE", host.gpu_ids_size());
@@ -76,6 +74,10 @@ void AddSlurmVariables(const v1::Assignment& assignment, bool as_task, Variables
     add("SLURM_STEP_NUM_TASKS", hosts);
     add("SLURM_STEP_TASKS_PER_NODE", OnEachHost(1, hosts));
   }
+}
+
+void AddSubmitFolder(const v1::JobSpec& spec, const std::string& workdir, Variables& env) {
+  AdderTo(env, spec)("SLURM_SUBMIT_DIR", workdir.starts_with('/') ? workdir : ".");
 }
 
 void AddMpiVariables(const v1::Assignment& assignment, Variables& env) {

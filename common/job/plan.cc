@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 
 #include "common/base/text.h"
+#include "common/job/cluster_variables.h"
 #include "common/job/job_spec.h"
 #include "common/job/launcher.h"
 #include "common/job/plan_container.h"
@@ -56,6 +57,7 @@ v1::RankLaunch LaunchOf(const v1::JobHost& host, const v1::Command& command, boo
 // Makes the plan's launch the script's. Its ranks come later, from the launchers that it starts.
 void PlanScript(const v1::Assignment& assignment, v1::Plan& plan) {
   plan.mutable_launch()->clear_ranks();
+  AddSubmitFolder(assignment.spec(), plan.workdir(), *plan.mutable_launch()->mutable_env());
   v1::ScriptPlan& script = *plan.mutable_script();
   script.set_gpu_variable(VisibleDevicesVariable(assignment.vendor()));
   if (!LauncherOf(assignment.spec()).has_head) {
@@ -125,14 +127,15 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   plan.set_shares_recipes(spec.spares() > 0 && assignment.host().machine_rank() == 0);
 
   const Variables musters = MusterVariables(assignment);
-  Variables own = spec.env();
+  Variables own = JobVariables(assignment);
   own.MergeFrom(musters);
   *plan.mutable_base_env() = BaseVariables(spec, plan);
   if (!spec.image().empty()) PlanContainer(assignment, plan);
   plan.mutable_base_env()->MergeFrom(own);
   AddSteps(spec, own, plan);
   // A replaced launcher starts from `env` and may add to it, as the real one would.
-  *plan.mutable_env() = spec.launch().prepare().empty() ? own : musters;
+  *plan.mutable_env() = spec.launch().prepare().empty() ? own : CountsIn(own);
+  if (!spec.launch().prepare().empty()) plan.mutable_env()->MergeFrom(musters);
 
   *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command(), TakesArguments(spec));
   if (has_ranks) {

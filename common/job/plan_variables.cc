@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 
+#include "common/base/text.h"
 #include "common/job/launcher.h"
 #include "common/job/plan.h"
 #include "common/job/plan_services.h"
@@ -63,6 +64,29 @@ void AddGpuVariables(v1::Vendor vendor,
   AddVariable(env, VisibleDevicesVariable(vendor), absl::StrJoin(ids, ","));
   // By default CUDA numbers the fastest first, which need not be as Muster or nvidia-smi does.
   if (vendor == v1::NVIDIA && !ids.empty()) AddVariable(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+}
+
+Variables JobVariables(const v1::Assignment& assignment) {
+  Variables env;
+  for (const v1::Variable& variable : assignment.spec().env()) {
+    // These have chosen the job's GPUs. HIP would apply them again, within ROCR_VISIBLE_DEVICES.
+    const bool has_chosen_gpus =
+        assignment.vendor() == v1::AMD &&
+        (variable.name() == "HIP_VISIBLE_DEVICES" || variable.name() == "CUDA_VISIBLE_DEVICES") &&
+        std::ranges::is_permutation(SplitList(variable.value()), assignment.host().gpu_ids());
+    if (!has_chosen_gpus) *env.Add() = variable;
+  }
+  return env;
+}
+
+Variables CountsIn(const Variables& env) {
+  Variables counts;
+  for (const v1::Variable& variable : env) {
+    if (variable.name() == "NNODES" || variable.name() == "NPROC_PER_NODE") {
+      *counts.Add() = variable;
+    }
+  }
+  return counts;
 }
 
 Variables MusterVariables(const v1::Assignment& assignment) {

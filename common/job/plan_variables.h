@@ -18,6 +18,12 @@ void AddGpuVariables(v1::Vendor vendor,
                      const google::protobuf::RepeatedPtrField<std::string>& gpu_ids,
                      Variables& env);
 
+// The job's own `env`, as this host is to apply it.
+Variables JobVariables(const v1::Assignment& assignment);
+
+// NNODES and NPROC_PER_NODE, which are dropped as stale unless the job itself has set them.
+Variables CountsIn(const Variables& env);
+
 // Those that every step and every rank sees.
 Variables MusterVariables(const v1::Assignment& assignment);
 

@@ -96,6 +96,35 @@ TEST(DevicesTest, AmdGpusAreTheNodesThatHaveADeviceFile) {
   EXPECT_FALSE(EnvironmentFor(v1::AMD).contains("CUDA_VISIBLE_DEVICES"));
 }
 
+Environment EnvironmentOfRank(const std::string& fields) {
+  const auto assignment =
+      FromText<v1::Assignment>("host { gpu_ids: ['2', '3'] rank_count: 1 }" + fields);
+  const v1::Plan plan =
+      MakePlan(assignment, FromText<v1::Account>("home: '/h'"), absl::UnixEpoch());
+  Environment prepared;
+  Apply(plan.base_env(), prepared);
+  return LaunchEnvironment(prepared, plan, plan.launch());
+}
+
+TEST(PlanTest, HipDoesNotChooseAgainAmongTheChosenGpus) {
+  const auto with = [](const std::string& ids) {
+    return EnvironmentOfRank("vendor: AMD spec { env { name: 'HIP_VISIBLE_DEVICES' value: '" + ids +
+                             "' } }");
+  };
+  EXPECT_FALSE(with("2,3").contains("HIP_VISIBLE_DEVICES"));
+  EXPECT_EQ(with("1")["HIP_VISIBLE_DEVICES"], "1");
+}
+
+TEST(PlanTest, TheJobsOwnCountsOutlastAReplacedLauncher) {
+  const std::string spec = "spec { launch { prepare: 'true' } env { name: 'NNODES' value: '2' } }";
+  EXPECT_EQ(EnvironmentOfRank(spec)["NNODES"], "2");
+}
+
+TEST(PlanTest, AScriptIsToldItsFolderInFull) {
+  EXPECT_EQ(EnvironmentOfRank("spec { launcher: 'head' workdir: '~/x' }")["SLURM_SUBMIT_DIR"],
+            "/h/x");
+}
+
 TEST(DevicesTest, AscendDevicesAreNumberedFromZeroAndListedInRisingOrder) {
   const TempFolder root;
   for (const char* name : {"davinci4", "davinci5", "davinci_manager"}) {

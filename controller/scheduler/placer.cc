@@ -260,6 +260,9 @@ Placer::Offer Placer::OfferOf(const Host& host, const Demand& demand, uint32_t p
     PickCheapestGpus(demand, job_id, offer);
   }
   offer.missing_gpus = demand.gpus - offer.gpu_ids.size();
+  offer.is_hopeless =
+      offer.missing_gpus > 0 && demand.gpu_ids.empty() &&
+      std::cmp_greater(demand.gpus + host.busy_gpus.size(), host.info.devices_size());
   if (port == 0) return offer;
   for (const PortLeases* ports : {&ports_, &unleased_ports_}) {
     const auto lease = ports->find({host.info.address(), port});
@@ -387,7 +390,7 @@ void Placer::KeepBest(const v1::JobRecord& job, uint32_t count, std::vector<Offe
     const Host& host = *offer.host;
     return std::tuple(
         !(minds_port ? offer.whole() : offer.has_gpus()), host.unavailable_since.has_value(),
-        offer.missing_gpus, minds_port ? 0 : offer.cost, offer.held_gpus,
+        offer.is_hopeless, offer.missing_gpus, minds_port ? 0 : offer.cost, offer.held_gpus,
         !minds_port && offer.port_holder, host.drain_held_back, !last_hosts.contains(host.name),
         offer.cost, offer.spare_gpus, offer.jobs, index);
   };
@@ -412,14 +415,16 @@ std::vector<Placer::Offer> Placer::BestOffers(const v1::JobRecord& job,
                                               HostFilter counts) const {
   const auto shortfall = [](const std::vector<Offer>& offers) {
     size_t out_of_service = 0;
+    size_t hopeless = 0;
     size_t missing = 0;
     int64_t cost = 0;
     for (const Offer& offer : offers) {
       if (offer.host->unavailable_since) ++out_of_service;
+      if (offer.is_hopeless) ++hopeless;
       missing += std::max<size_t>(offer.missing_gpus, offer.whole() ? 0 : 1);
       cost = std::max(cost, offer.cost);
     }
-    return std::tuple(offers.empty(), out_of_service, missing, cost);
+    return std::tuple(offers.empty(), out_of_service, hopeless, missing, cost);
   };
   std::vector<Offer> best;
   for (const HostGroup& group : groups) {

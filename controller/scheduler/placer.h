@@ -41,8 +41,9 @@ class Placer {
   //
   // In a restart each host keeps its machine rank, its number of GPUs and, if they are free, the
   // same GPUs. If Muster chose the hosts, one that is out of service gives its place to another,
-  // and so does one that is under suspicion if another is free. The job's own spares come first.
-  // With too few, a job that has min_hosts goes without, and its machine ranks close up.
+  // and so does one that is under suspicion, or whose GPUs others have taken, if another is free.
+  // The job's own spares come first. With too few, a job that has min_hosts goes without, and its
+  // machine ranks close up.
   std::vector<v1::JobHost> Place(const v1::JobRecord& job, absl::Time now);
 
   // Returns whether Place would give a job that restarts its hosts, its backoff aside.
@@ -110,6 +111,8 @@ class Placer {
     const Host* host = nullptr;
     std::vector<std::string> gpu_ids;
     size_t missing_gpus = 0;
+    // Processes outside Muster hold so many that no job's end can make up for them.
+    bool is_hopeless = false;
     size_t spare_gpus = 0;
     // How many jobs the host has.
     size_t jobs = 0;

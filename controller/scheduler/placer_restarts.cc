@@ -72,6 +72,23 @@ class Placer::History {
     return host.drain_held_back || blamed_.contains(host.name);
   }
 
+  // Whether other jobs, or processes outside Muster, leave it too few GPUs on a host that it had.
+  bool IsTaken(const Host& host) const {
+    if (!last_.contains(host.name)) return false;
+    const Demand demand = DemandOf(job_, PlaceOf(host).value_or(0), host);
+    const auto is_left = [&](const std::string& id) {
+      const Lease* holder = host.HolderOf(id);
+      if (holder != nullptr) return holder->owner() == job_.id();
+      return !demand.gpu_ids.empty() || !host.busy_gpus.contains(id);
+    };
+    const std::vector<std::string> ids = demand.gpu_ids.empty() ? host.GpuIds() : demand.gpu_ids;
+    return std::cmp_less(std::ranges::count_if(ids, is_left), demand.gpus);
+  }
+  bool IsOfItsKind(const Host& host, const Hosts& all) const {
+    const auto first = all.find(job_.attempts().rbegin()->assignments(0).host().name());
+    return first != all.end() && first->second.kind == host.kind;
+  }
+
   std::vector<std::string> LastGpusOf(const Host& host) const {
     const auto last = last_.find(host.name);
     if (last == last_.end()) return {};
@@ -145,14 +162,27 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   const auto has_spare = [&](const Host* host) { return HasLeaseOf(*host, job.id()); };
   const std::vector<HostGroup> groups =
       GroupsForRestart(job, hosts_).value_or(std::vector<HostGroup>(1));
+  const auto will_do = [&](const Host* host) { return history.WillDo(*host); };
+  const auto serves_with_its_kind = [&](const HostGroup& hosts) {
+    const size_t least = spec.min_hosts() > 0 ? spec.min_hosts() : PlaceCount(spec);
+    return !hosts.empty() && history.IsOfItsKind(*hosts.front(), hosts_) &&
+           std::cmp_greater_equal(std::ranges::count_if(hosts, will_do), least);
+  };
   const HostGroup& group = *std::ranges::max_element(groups, {}, [&](const HostGroup& hosts) {
     return std::tuple(std::ranges::count_if(hosts, is_kept),
-                      std::ranges::count_if(hosts, has_spare), hosts.size());
+                      std::ranges::count_if(hosts, has_spare), serves_with_its_kind(hosts),
+                      std::ranges::count_if(hosts, will_do));
   });
-  // With no host to keep, any kind will do.
+  // With no host to keep, any kind will do, unless its own is free.
   if (std::ranges::none_of(group, is_kept) && spec.spares() == 0 && spec.min_hosts() == 0) {
-    std::vector<Offer> fresh =
-        BestOffers(job, groups, [&](const Host& host) { return history.WillDo(host); });
+    const auto counts = [&](const Host& host) { return history.WillDo(host); };
+    std::vector<Offer> fresh = BestOffers(job, group, counts);
+    const auto is_free = [](const Offer& offer) {
+      return offer.whole() && offer.cost == 0 && offer.held_gpus == 0;
+    };
+    if (!serves_with_its_kind(group) || fresh.empty() || !std::ranges::all_of(fresh, is_free)) {
+      fresh = BestOffers(job, groups, counts);
+    }
     fresh.resize(PlaceCount(spec));
     return fresh;
   }
@@ -186,10 +216,12 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
     }
   }
   std::ranges::stable_sort(others, {}, [&](const Offer& offer) {
-    return std::tuple(offer.missing_gpus, offer.cost, history.IsSuspect(*offer.host),
-                      !HasLeaseOf(*offer.host, job.id()), offer.spare_gpus, offer.jobs);
+    return std::tuple(offer.is_hopeless, offer.missing_gpus, offer.cost,
+                      history.IsSuspect(*offer.host), !HasLeaseOf(*offer.host, job.id()),
+                      offer.spare_gpus, offer.jobs);
   });
-  // Empty places are filled first. A suspect is then replaced only by a host that is free now.
+  // Empty places are filled first. A suspect or taken host is then replaced only by one that is
+  // free now.
   auto other = others.begin();
   for (size_t place = 0; place < chosen.size() && other != others.end(); ++place) {
     if (chosen[place] != nullptr) continue;
@@ -205,8 +237,11 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
     chosen[place] = (other++)->host;
   }
   for (const Host*& host : chosen) {
-    if (host != nullptr && history.IsSuspect(*host) && other != others.end() && other->whole() &&
-        other->held_gpus == 0 && !history.IsSuspect(*other->host)) {
+    if (other == others.end() || !other->whole() || other->held_gpus > 0 ||
+        history.IsSuspect(*other->host)) {
+      break;
+    }
+    if (host != nullptr && (history.IsSuspect(*host) || history.IsTaken(*host))) {
       host = (other++)->host;
     }
   }

@@ -307,6 +307,43 @@ TEST_F(ClusterTest, ARestartThatLacksAHostGivesUpItsOtherGpusInTheEnd) {
   EXPECT_THAT(Orders(), ElementsAre("a find_port"));
 }
 
+TEST_F(ClusterTest, ARestartLeavesAHostWhoseGpuHasBeenTaken) {
+  StartJob("restarts: 1");
+  Hello("c");
+  Say("b", "busy { ids: '0' }");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  EXPECT_THAT(Orders(), testing::Contains("a find_port"));
+  EXPECT_EQ(Status().hosts(1).name(), "c");
+}
+
+TEST_F(ClusterTest, ARestartWithNoHostLeftPrefersItsOwnKind) {
+  StartJob("restarts: 1");
+  for (const std::string host : {"c", "d", "e", "f"}) {
+    const auto hello = absl::StrCat("info { address: '", host, "' devices { id: '0' model: '",
+                                    host < "e" ? "other" : "", "' } }");
+    cluster_->OnHello(host, FromText<v1::Hello>(hello), now_);
+  }
+  for (const char* host : {"a", "b"}) cluster_->registry().Drain(host, "by ada");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  EXPECT_THAT(Orders(), testing::Contains("e find_port"));
+}
+
+TEST_F(ClusterTest, AJobClaimsNoHostThatOnlyAnOutsiderCanFree) {
+  for (const char* host : {"a", "b"}) {
+    const auto hello =
+        absl::StrCat("info { address: '", host, "' devices { id: '0' } devices { id: '1' } }");
+    cluster_->OnHello(host, FromText<v1::Hello>(hello), now_);
+  }
+  Say("a", "busy { ids: '0' }");
+  for (const std::string job : {"hosts { name: 'b' }", "gpus { count: 2 }", "gpus { count: 1 }"}) {
+    ASSERT_TRUE(Submit("launcher: 'torch' " + job).ok());
+  }
+  EXPECT_THAT(Orders(), testing::UnorderedElementsAre("b find_port", "a find_port"));
+  EXPECT_THAT(Status(2).waiting_for(), HasSubstr("2 GPUs on b"));
+}
+
 TEST_F(ClusterTest, EveryXidThatCallsForAResetDrains) {
   for (const int xid :
        {46, 48, 62, 64, 79, 95, 109, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158}) {

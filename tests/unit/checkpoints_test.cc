@@ -99,8 +99,29 @@ TEST_F(CheckpointsTest, AJobThatShrankSavesFewerFiles) {
 TEST_F(CheckpointsTest, AcceleratesIsNotTakenForTheTrainers) {
   Write("checkpoint-1/model.safetensors", Safetensors(12));
   EXPECT_THAT(Whole("checkpoint-*"), IsEmpty());
+  Write("checkpoint-1/optimizer.bin");
+  EXPECT_THAT(Whole("checkpoint-*"), IsEmpty());
   Write("checkpoint-1/random_states_0.pkl");
   EXPECT_THAT(Whole("checkpoint-*"), ElementsAre("checkpoint-1"));
+}
+
+TEST_F(CheckpointsTest, ALoopOfOnesOwnMayUseTheTrainersNames) {
+  Write("checkpoint-1/config.json");
+  Write("checkpoint-2/global_step2/mp_rank_00_model_states.pt");
+  EXPECT_THAT(Whole("checkpoint-*"), IsEmpty());
+  EXPECT_THAT(passed_over_, testing::Each(HasSubstr("set resume.complete")));
+  Write("checkpoint-1/optimizer.pt");
+  Write("checkpoint-2/latest", "global_step2");
+  for (const char* name : {"checkpoint-1", "checkpoint-2"})
+    EXPECT_THAT(Whole(name), ElementsAre(name));
+}
+
+TEST_F(CheckpointsTest, StepsMayStartAgainInEachEpoch) {
+  for (const char* name : {"epoch-10_step-200.pt", "epoch-10_step-90.pt", "epoch-9_step-9000.pt"}) {
+    Write(name);
+  }
+  EXPECT_THAT(Whole("*.pt"),
+              ElementsAre("epoch-10_step-200.pt", "epoch-10_step-90.pt", "epoch-9_step-9000.pt"));
 }
 
 TEST_F(CheckpointsTest, DeepSpeedAndMegatronNameTheirLatest) {

@@ -32,7 +32,15 @@ constexpr char kDigits[] = "0123456789";
 struct Match {
   Path path;
   int64_t modified = 0;
+  uint64_t epoch = 0;
   uint64_t step = 0;
+  // WhyNotWhole's answer, once it is known. It costs many reads, often over NFS.
+  std::optional<std::string> why_not_whole;
+
+  const std::string& WhyNotWhole(const std::string& marker) {
+    if (!why_not_whole) why_not_whole = muster::WhyNotWhole(path, marker);
+    return *why_not_whole;
+  }
 };
 
 // What is not there yet has no checkpoints. What cannot be read may well have some.
@@ -101,6 +109,15 @@ std::optional<uint64_t> StepIn(const std::string& name) {
   return step;
 }
 
+// Some loops count their steps from 0 in each epoch, as in "epoch-3_step-200".
+uint64_t EpochIn(absl::string_view name) {
+  const size_t label = name.find("epoch");
+  if (label == absl::string_view::npos) return 0;
+  name.remove_prefix(
+      std::min(name.find_first_not_of("=_-", label + sizeof "epoch" - 1), name.size()));
+  return ParseNumber(name.substr(0, name.find_first_not_of(kDigits)), 0, UINT64_MAX).value_or(0);
+}
+
 // A copy changes files' times, so the steps in their names count first. But those say nothing
 // across two runs' folders, or across two series of names.
 void SortNewestFirst(std::vector<Match>& matches) {
@@ -114,22 +131,23 @@ void SortNewestFirst(std::vector<Match>& matches) {
   }
   for (Match& match : matches) {
     if (all_have_steps && series.size() == 1) {
+      match.epoch = EpochIn(match.path.filename().string());
       match.step = StepIn(match.path.filename()).value_or(0);
     } else {
       match.modified = LastSaved(match);
     }
   }
   std::ranges::sort(matches, std::greater(), [](const Match& match) {
-    return std::tie(match.step, match.modified, match.path);
+    return std::tie(match.epoch, match.step, match.modified, match.path);
   });
 }
 
 // Compares it with the nearest earlier one that was itself finished.
-std::string WhyLessThanEarlier(const Path& checkpoint, std::span<const Match> earlier) {
-  for (const Match& match : earlier.first(std::min(earlier.size(), kMostPassedOver))) {
+std::string WhyLessThanEarlier(const Path& checkpoint, std::span<Match> earlier) {
+  for (Match& match : earlier.first(std::min(earlier.size(), kMostPassedOver))) {
     if (match.path.parent_path() != checkpoint.parent_path()) break;
     std::string why = WhyLessThan(checkpoint, match.path);
-    if (!why.empty() || WhyNotWhole(match.path, "").empty()) return why;
+    if (!why.empty() || match.WhyNotWhole("").empty()) return why;
   }
   return "";
 }
@@ -145,7 +163,7 @@ absl::StatusOr<FoundCheckpoints> FindCheckpoints(const v1::CheckpointSearch& sea
   FoundCheckpoints found;
   for (size_t i = 0; i < matches.size() && found.checkpoints.whole_size() < kMostWhole; ++i) {
     const Path& path = matches[i].path;
-    std::string why = WhyNotWhole(path, marker);
+    std::string why = matches[i].WhyNotWhole(marker);
     if (why.empty() && marker.empty() && !search.size_may_change()) {
       why = WhyLessThanEarlier(path, std::span(matches).subspan(i + 1));
     }

@@ -66,21 +66,35 @@ std::string WhyNotTracked(const Path& folder, const char* tracker) {
   return absl::StrCat("the file '", tracker, "' beside it does not name it or a later one");
 }
 
-// Accelerate's save_state gives its folders the same names, and writes the random states last.
-bool IsTrainers(const std::string& name, const Names& names) {
+// The Trainer writes training_args.bin after the weights, and before any of these.
+bool ComesAfterTrainingArgs(const std::string& file) {
+  return file == kDeepSpeedTracker || (HoldsState(file) && !absl::StrContains(file, "model"));
+}
+
+// For a folder with no training_args.bin. Accelerate's save_state and people's own loops give their
+// folders the Trainer's names too.
+bool MayBeUnfinishedTrainers(const std::string& name, const Names& names) {
   constexpr std::array kFirstFiles = {"config.json", "model.safetensors", "pytorch_model",
                                       "global_step"};
-  return Has(names, "training_args.bin") ||
-         (name.starts_with("checkpoint-") && !Has(names, "random_states_") &&
-          std::ranges::any_of(kFirstFiles, [&](const char* first) { return Has(names, first); }));
+  // Sharded FSDP and some subclasses never write that file. The last is accelerate's, which ends
+  // with the random states.
+  constexpr std::array kTelltales = {"rng_state", "_fsdp", "optimizer.bin"};
+  const auto has = [&](const char* part) { return Has(names, part); };
+  return name.starts_with("checkpoint-") && !has("random_states_") &&
+         std::ranges::any_of(kFirstFiles, has) &&
+         (std::ranges::any_of(kTelltales, has) ||
+          std::ranges::none_of(names, ComesAfterTrainingArgs));
 }
 
 std::string WhyUnfinished(const Path& folder) {
   const std::string name = folder.filename();
   const Names names = NamesIn(folder);
   if (names.empty()) return "it is empty";
-  if (IsTrainers(name, names) && !PathExists(folder / "trainer_state.json")) {
-    return "it has no trainer_state.json";
+  if (!PathExists(folder / "trainer_state.json")) {
+    if (Has(names, "training_args.bin")) return "it has no trainer_state.json";
+    if (MayBeUnfinishedTrainers(name, names)) {
+      return "it has no trainer_state.json; if the Trainer did not save it, set resume.complete";
+    }
   }
   if (Has(names, "_model_states.pt") || Has(names, "_optim_states.pt")) {
     return WhyNotTracked(folder, kDeepSpeedTracker);

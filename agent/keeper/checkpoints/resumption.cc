@@ -4,7 +4,9 @@
 #include <array>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
 #include "common/job/plan.h"
 
@@ -14,13 +16,21 @@ namespace {
 // Returns false if a "$@" may be a function's, an inner shell's, or one that the text sets itself,
 // or if the text reads its arguments in another way too.
 bool AllArgumentsAreItsOwn(absl::string_view text) {
-  for (size_t at = text.find(kAllArguments); at != absl::string_view::npos;
-       at = text.find(kAllArguments, at + 1)) {
-    if (std::ranges::count(text.substr(0, at), '\'') % 2 == 1) return false;
+  std::string shells_own;
+  bool is_quoted = false;
+  for (const absl::string_view part : absl::StrSplit(text, '\'')) {
+    if (is_quoted && absl::StrContains(part, kAllArguments)) return false;
+    // What spans lines may only lie between the apostrophes of two comments.
+    if (!is_quoted || absl::StrContains(part, '\n')) absl::StrAppend(&shells_own, part, " ");
+    is_quoted = !is_quoted;
   }
-  return std::ranges::none_of(std::array{"()", "function ", "set -- ", "<<", "$1", "$2", "$#", "$*",
-                                         " $@", "${@", "${1", "${2", "shift"},
-                              [&](const char* sign) { return absl::StrContains(text, sign); });
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(shells_own, absl::ByAnyChar(" \t\n;&|({"));
+  return std::ranges::count(words, "shift") == 0 &&
+         std::ranges::none_of(
+             std::array{"()", "function ", "set -- ", "<<", "$1", "$2", "$#", "$*", " $@", "${@",
+                        "${1", "${2"},
+             [&](const char* sign) { return absl::StrContains(shells_own, sign); });
 }
 
 // A sourced file inherits the shell's arguments, and conda's `activate` takes them for a name.

@@ -54,12 +54,24 @@ def hook(monkeypatch):
     return __import__("muster_hook", fromlist=["groups", "pace", "recorder", "waits"])
 
 
-def stall(hook, nccl, steps=lambda second: 0):
+def stall(hook, nccl, steps=lambda second: 0, frames=()):
     waits = hook.waits.Waits(nccl.groups)
     for second in range(100, 111):
-        found = waits.sample(second, steps(second), [nccl.recorder], [], (2, 1))
+        found = waits.sample(second, steps(second), [nccl.recorder], list(frames), (2, 1))
     named = [(w["group"], w["operation"], w["number"], w["waited"]) for w in found["waits"]]
     return named, found["entered"]
+
+
+def test_a_rank_whose_gpu_has_not_reached_a_barrier_does_not_wait_in_it(hook):
+    nccl = Nccl(hook)
+    nccl.groups.of = lambda _: [nccl.groups.by_key["nccl:0"]]
+    nccl.add("0", "all_reduce", 7, "completed")
+    nccl.add("0", "all_reduce_barrier", 8, "scheduled")
+    code = SimpleNamespace(co_name="barrier", co_filename="distributed_c10d.py")
+    waits, entered = stall(
+        hook, nccl, frames=[SimpleNamespace(f_code=code, f_lasti=0, f_locals={})]
+    )
+    assert (waits, entered["nccl:0"]) == ([], 7)
 
 
 def test_a_rank_waits_only_where_its_gpu_has_got_to(hook):

@@ -52,7 +52,10 @@ def _simple_launcher(
         if _lacks_devices(launch) or os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true":
             env["ACCELERATE_USE_CPU"] = "true"
         locals_ = range(launch.rank_count)
-        ranks = [Rank(argv, torchrun.worker_variables(launch, local)) for local in locals_]
+        threads = {name: env[name] for name in ("OMP_NUM_THREADS",) if name in env}
+        ranks = [
+            Rank(argv, {**torchrun.worker_variables(launch, local), **threads}) for local in locals_
+        ]
 
     def finish() -> None:
         failure = launch.failure(launch.wait())

@@ -74,6 +74,7 @@ class Waits:
             if _is_busy(status) and now - times[key] >= LEAST_SECONDS
         }
         waits: list[keeper.Message] = []
+        reached: dict[str, int] = {}
         if stuck:
             if self._recorded[0] != stuck:
                 self._recorded = (stuck, *self._read_entries(stuck))
@@ -83,7 +84,8 @@ class Waits:
 
         call = _blocking_call(frames)
         in_call_since = self._since("call", (call and call.f_code, entered), now)
-        if not waits and call and now - in_call_since >= LEAST_SECONDS:
+        # A CPU that has run ahead into a barrier waits for its own GPU, and not for its peers.
+        if not waits and not reached and call and now - in_call_since >= LEAST_SECONDS:
             waits, since = self._wait_in(call, rank, entered), in_call_since
         return {
             "entered": entered,

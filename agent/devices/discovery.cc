@@ -77,6 +77,16 @@ bool IsVisible(const std::vector<std::string>& mask, const std::string& id, cons
   });
 }
 
+absl::StatusOr<bool> HasNvidiaCard(const std::string& root) {
+  const std::string bus = root + "/sys/bus/pci/devices/";
+  ASSIGN_OR_RETURN(const std::vector<std::string> addresses, ListFolderIfThere(bus));
+  return std::ranges::any_of(addresses, [&](const std::string& address) {
+    // The class is that of display controllers, which includes those without a display.
+    return ReadFile(bus + address + "/vendor").value_or("").starts_with("0x10de") &&
+           ReadFile(bus + address + "/class").value_or("").starts_with("0x03");
+  });
+}
+
 // Those of the first vendor that has any. It puts that vendor into `info`.
 absl::StatusOr<std::vector<Found>> FindAny(const Nvml& nvml, const std::string& root,
                                            v1::HostInfo& info) {
@@ -84,8 +94,12 @@ absl::StatusOr<std::vector<Found>> FindAny(const Nvml& nvml, const std::string& 
   for (const Nvml::Gpu& gpu : nvml.gpus()) {
     found.push_back({.model = gpu.model, .uuid = gpu.uuid, .in_mig_mode = gpu.in_mig_mode});
   }
+  if (!found.empty()) return found;
   // When NVIDIA's driver fails, a processor's own graphics must not pass for the host's GPU.
-  if (!found.empty() || (nvml.has_driver() && !nvml.trouble().empty())) return found;
+  if (!nvml.trouble().empty()) {
+    ASSIGN_OR_RETURN(const bool has_card, HasNvidiaCard(root));
+    if (has_card || nvml.has_driver()) return found;
+  }
   ASSIGN_OR_RETURN(found, FindAmd(root));
   if (!found.empty()) {
     info.set_vendor(v1::AMD);

@@ -230,6 +230,47 @@ def test_a_failed_or_missing_mpirun_fails_the_job(ctl):
     assert "Muster runs the real mpiexec for this, but a has none on PATH=" in done.stderr
 
 
+@pytest.mark.parametrize("srun", ["srun --overlap", "MUSTER_TAKEOVER=0 srun"])
+def test_a_monitor_in_the_background_is_not_taken_for_the_training(ctl, srun):
+    ctl.write(
+        "monitor.py", "import os, time; open(os.environ['MUSTER_HOST'], 'w'); time.sleep(600)"
+    )
+    script = f"""{srun} python3 monitor.py &
+        until [ -e a ] && [ -e b ]; do sleep 0.02; done
+        srun -n4 printenv SLURM_PROCID; kill $!"""
+    run(ctl, script)
+    assert ctl("logs", "--rank", 3).stdout == "3\n"
+
+
+def test_the_lines_of_ranks_come_back_whole(ctl):
+    halves = 'printf "$SLURM_PROCID:"; touch said$SLURM_PROCID'
+    all_said = "until [ $(ls said* | wc -l) = 4 ]; do sleep 0.02; done"
+    run(ctl, f"srun -n4 bash -c '{halves}; {all_said}; echo ok' >out; srun -n4 printf x >unended")
+    assert sorted(read(ctl, "out").splitlines()) == [f"{rank}:ok" for rank in range(4)]
+    assert read(ctl, "unended") == "xxxx"
+
+
+def test_work_that_ssh_leaves_on_the_first_host_is_waited_for_too(ctl):
+    work = f"nohup bash -c '{WAIT_FOR_GO}; touch done' >/dev/null 2>&1 &"
+    ctl.write("start.sh", work)
+    # By then the script's own orphan would count as a daemon.
+    job = ctl.submit('ssh a "cd $PWD; . start.sh"; sleep 6.5', **keys(ctl))
+    wait_for(lambda: "the job waits for process" in ctl("logs", job).stderr)
+    ctl.write("go", "")
+    ctl("wait", job)
+    assert (ctl.work / "done").exists()
+
+
+def test_mpirun_leaves_the_network_to_its_configuration_file(ctl):
+    ctl.write("mpi/bin/mpirun", "#!/bin/sh\n/usr/bin/env", 0o755)
+    ctl.write("mpi/etc/openmpi-mca-params.conf", "#oob_tcp_if_exclude=x\nbtl_tcp_if_exclude = lo")
+    printed = run(
+        ctl, "MUSTER_HOST_ADDRESSES=127.0.0.1,127.0.0.2 PATH=$PWD/mpi/bin mpirun x"
+    ).stdout
+    assert "OMPI_MCA_oob_tcp_if_include" in printed
+    assert "OMPI_MCA_btl_tcp_if_include" not in printed
+
+
 def test_a_step_starts_in_each_hosts_own_working_folder(ctl):
     script = """cd sub; srun -n4 sh -c 'echo ${PWD#$HOME/}' | sort -u >../../ranks
         srun -w b pwd >../../task; cd /; srun -w b pwd"""

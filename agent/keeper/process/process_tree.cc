@@ -83,6 +83,10 @@ std::string ProgramOf(pid_t pid) {
   return path.substr(path.rfind('/') + 1);
 }
 
+std::vector<std::string> WordsOf(pid_t pid) {
+  return absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""), '\0');
+}
+
 bool IsShell(pid_t pid) {
   const std::string name = ProgramOf(pid);
   constexpr std::array kShells = {"bash", "dash", "sh", "zsh", "ksh"};

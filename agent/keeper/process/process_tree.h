@@ -48,6 +48,9 @@ std::vector<pid_t> LineageOf(pid_t pid);
 
 // Returns the name of the file that the process runs, or "" if it has ended.
 std::string ProgramOf(pid_t pid);
+
+// Returns its command line, and then an empty word.
+std::vector<std::string> WordsOf(pid_t pid);
 bool IsShell(pid_t pid);
 
 // Signals one descendant, and if it is a shell, what it runs.

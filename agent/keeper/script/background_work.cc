@@ -6,12 +6,11 @@
 #include <array>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/process/process_tree.h"
-#include "common/os/files.h"
+#include "common/os/environment.h"
 #include "common/os/procfs.h"
 
 namespace muster {
@@ -20,10 +19,6 @@ namespace {
 constexpr int kSecondsToBeDaemon = 5;
 // This is longer than `tail -f` takes to notice its file's last lines.
 constexpr int kSecondsToBeFollowing = 3;
-
-std::vector<std::string> WordsOf(pid_t pid) {
-  return absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""), '\0');
-}
 
 // These programs only wait or watch, so nothing is lost by stopping them.
 bool OnlyWatches(pid_t pid) {
@@ -80,7 +75,11 @@ void BackgroundWork::OnLaunchEnded() {
 void BackgroundWork::NoteDaemons(pid_t script, const std::set<pid_t>& servers) {
   for (const pid_t child : ChildrenOf(getpid())) {
     if (child == script || servers.contains(child)) continue;
-    if (++seconds_as_orphan_[child] == kSecondsToBeDaemon) bystanders_.insert(child);
+    if (++seconds_as_orphan_[child] != kSecondsToBeDaemon) continue;
+    // A loop of `ssh $host "nohup work &"` leaves the same work here as on the other hosts.
+    const bool through_ssh =
+        EnvironmentOf(child).value_or(Environment()).contains(kThroughSshVariable);
+    if (!through_ssh) bystanders_.insert(child);
   }
 }
 

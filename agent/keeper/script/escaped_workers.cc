@@ -56,9 +56,7 @@ std::optional<v1::Joining> WorldOf(Environment env) {
 // The words of a process's command. `program` is the place of the script or module that a Python
 // runs.
 struct CommandLine {
-  explicit CommandLine(pid_t pid)
-      : words(
-            absl::StrSplit(ReadFile(absl::StrCat("/proc/", pid, "/cmdline")).value_or(""), '\0')) {
+  explicit CommandLine(pid_t pid) : words(WordsOf(pid)) {
     while (program + 1 < words.size() && words[program].starts_with('-')) ++program;
     program = std::min(program, words.size() - 1);
   }

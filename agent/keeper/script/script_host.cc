@@ -172,9 +172,11 @@ void ScriptHost::OnStart(Client client, const v1::StartRanks& start) {
           .first->second;
   const auto copy_of = [&](int stream) -> Output::Copy {
     if (!launcher.Copies(stream)) return nullptr;
-    return [this, stream, id = client.id](absl::string_view data) {
+    // Slurm keeps its tasks' lines whole. A launcher's workers share one descriptor.
+    const size_t copy = launcher.AddCopy(stream, /*whole_lines=*/pending.wish.tasks());
+    return [this, copy, id = client.id](absl::string_view data) {
       const auto found = launchers_.find(id);
-      return found == launchers_.end() || found->second.Copy(stream, data);
+      return found == launchers_.end() || found->second.Copy(copy, data);
     };
   };
   const v1::RankLaunch launch = RanksOf(start, order.binding());

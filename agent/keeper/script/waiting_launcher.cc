@@ -34,7 +34,19 @@ WaitingLauncher::WaitingLauncher(EventLoop& loop, JobSocket& socket, Output& out
   ended_.mutable_ended();
 }
 
-bool WaitingLauncher::Copy(int stream, absl::string_view data) {
+size_t WaitingLauncher::AddCopy(int stream, bool whole_lines) {
+  copies_.push_back({.stream = stream});
+  if (whole_lines) copies_.back().lines.emplace();
+  return copies_.size() - 1;
+}
+
+bool WaitingLauncher::Copy(size_t copy, absl::string_view data) {
+  // A process of the launch before may still write, and this launcher has taken that one's place.
+  if (copy >= copies_.size()) return true;
+  auto& [stream, lines] = copies_[copy];
+  std::string whole;
+  if (lines) data = whole = lines->Add(data);
+  if (data.empty()) return true;
   if (dropping_) {
     dropped_bytes_[stream] += data.size();
     return true;
@@ -78,6 +90,9 @@ bool WaitingLauncher::OnChildEnded(pid_t pid, const v1::RankExit& exit) {
 
 void WaitingLauncher::ReportEnd() {
   OnDrained();
+  for (auto& [stream, lines] : copies_) {
+    if (const std::string rest = lines ? lines->Finish() : ""; !rest.empty()) Send(stream, rest);
+  }
   socket_.Reply(client_, ended_);
 }
 

@@ -4,11 +4,13 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "agent/keeper/hook/job_socket.h"
 #include "agent/keeper/output/output.h"
+#include "agent/keeper/stand_ins/line_buffer.h"
 
 namespace muster {
 
@@ -19,8 +21,11 @@ class WaitingLauncher {
 
   // Returns whether the ranks' output on descriptor 1 or 2 is to be copied to the launcher.
   bool Copies(int stream) const { return copied_.contains(stream); }
+  // Returns a number for one rank's stream. With `whole_lines`, no other's output cuts into its
+  // lines.
+  size_t AddCopy(int stream, bool whole_lines);
   // Returns false if the ranks should wait for the launcher to catch up.
-  bool Copy(int stream, absl::string_view data);
+  bool Copy(size_t copy, absl::string_view data);
   void OnDrained();
 
   void SetRanks(const std::vector<pid_t>& pids);
@@ -32,6 +37,11 @@ class WaitingLauncher {
   bool has_live_ranks() const { return !live_.empty(); }
 
  private:
+  struct CopiedStream {
+    int stream = 0;
+    std::optional<LineBuffer> lines;
+  };
+
   void Send(int stream, absl::string_view data);
 
   JobSocket& socket_;
@@ -39,6 +49,7 @@ class WaitingLauncher {
   const Client client_;
   // By descriptor: the name of the pipe that the launcher writes to, or "" if it is none.
   std::map<int, std::string> copied_;
+  std::vector<CopiedStream> copies_;
   // The values are local ranks.
   std::map<pid_t, int> live_;
   v1::JobReply ended_;

@@ -9,9 +9,11 @@
 #include <array>
 #include <bit>
 #include <csignal>
+#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 
 #include "agent/keeper/stand_ins/head_only.h"
 #include "agent/keeper/stand_ins/keeper_connection.h"
@@ -19,6 +21,7 @@
 #include "agent/keeper/stand_ins/real_program.h"
 #include "agent/keeper/stand_ins/ssh.h"
 #include "common/base/status.h"
+#include "common/os/files.h"
 #include "common/os/signals.h"
 
 namespace muster {
@@ -26,16 +29,33 @@ namespace {
 
 constexpr std::array kQuestions = {"--version", "-version", "-V", "--help", "-help", "-h", "-info"};
 
-// Open MPI refuses to have interfaces both included and excluded, so the script's choice stands.
-void ChooseNetwork(const JobView& job, const Words& arguments, Environment& env) {
+// Returns the lines of Open MPI's configuration files, but for comments.
+Words ConfiguredParameters(const JobView& job, const std::string& real) {
+  std::error_code ignored;  // The program has just been found.
+  const std::filesystem::path prefix =
+      std::filesystem::canonical(real, ignored).parent_path().parent_path();
+  // Debian keeps its file apart.
+  const std::string folder = prefix == "/usr" ? "/etc/openmpi" : prefix / "etc";
+  Words lines;
+  for (const std::string& file :
+       {job.Variable("HOME") + "/.openmpi/mca-params.conf", folder + "/openmpi-mca-params.conf"}) {
+    const std::string text = ReadFile(file).value_or("");
+    for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+      lines.emplace_back(line.substr(0, line.find('#')));
+    }
+  }
+  return lines;
+}
+
+// Open MPI refuses to have interfaces both included and excluded, so the user's choice stands.
+void ChooseNetwork(const JobView& job, const Words& choices, Environment& env) {
   const std::string network = NetworkOfHosts(job);
   if (network.empty()) return;
   const auto choose = [&](const std::string& prefix, const std::string& parameter) {
     const auto names_it = [&](const std::string& word) {
       return absl::StrContains(word, parameter);
     };
-    if (std::ranges::none_of(arguments, names_it) &&
-        !env.contains(prefix + parameter + "exclude")) {
+    if (std::ranges::none_of(choices, names_it) && !env.contains(prefix + parameter + "exclude")) {
       env.emplace(prefix + parameter + "include", network);
     }
   };
@@ -46,11 +66,16 @@ void ChooseNetwork(const JobView& job, const Words& arguments, Environment& env)
   if (!interface.empty()) env.emplace("HYDRA_IFACE", interface);
 }
 
-Environment VariablesFor(const JobView& job, const Words& arguments) {
+Environment VariablesFor(const JobView& job, const std::string& real, const Words& arguments) {
   Environment env = job.env;
   env["PATH"] = absl::StrCat(job.hook, "/bin:", job.Variable("PATH"));
   env.emplace(kSshCarriesVariables, "1");
-  ChooseNetwork(job, arguments, env);
+  // Above 64 hosts, Open MPI would reach some through others, whose ssh carries no variables.
+  env.emplace("OMPI_MCA_plm_rsh_no_tree_spawn", "1");
+  env.emplace("PRTE_MCA_plm_ssh_no_tree_spawn", "1");
+  Words choices = ConfiguredParameters(job, real);
+  choices.insert(choices.end(), arguments.begin(), arguments.end());
+  ChooseNetwork(job, choices, env);
   return env;
 }
 
@@ -121,7 +146,7 @@ absl::StatusOr<int> Mpirun(const JobView& job, const std::string& name, const Wo
     RETURN_IF_ERROR(FailJob(job.hook, std::string(real.status().message())));
     return real.status();
   }
-  const Environment env = VariablesFor(job, arguments);
+  const Environment env = VariablesFor(job, *real, arguments);
   ASSIGN_OR_RETURN(const Ending ending, RunAndWait(*real, arguments, env));
   const int status = ShellStatus(ending.code, ending.signal);
   if (status != 0 && !ending.was_stopped) {

@@ -104,9 +104,9 @@ class FanOut {
   }
 
   absl::Status Start(Target& target, size_t number) {
-    v1::SessionCommand command =
-        CommandOf({"/bin/bash", "-c",
-                   ExpandPdshCommand(pdsh_.command, target.name, job_.Variable("USER"), number)});
+    v1::SessionCommand command = SshCommandOf(
+        {"/bin/bash", "-c",
+         ExpandPdshCommand(pdsh_.command, target.name, job_.Variable("USER"), number)});
     streams_.AskBack(command);
     const RemoteCommand::Handlers handlers = {
         .on_output = [this, &target](const v1::TaskOutput& output) { OnOutput(target, output); },

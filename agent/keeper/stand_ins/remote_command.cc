@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 
+#include "agent/keeper/script/background_work.h"
 #include "common/base/status.h"
 #include "common/os/signals.h"
 
@@ -116,6 +117,14 @@ v1::SessionCommand CommandOf(const Words& argv) {
   v1::SessionCommand command;
   command.mutable_argv()->Assign(argv.begin(), argv.end());
   command.add_tasks();
+  return command;
+}
+
+v1::SessionCommand SshCommandOf(const Words& argv) {
+  v1::SessionCommand command = CommandOf(argv);
+  auto& mark = *command.mutable_tasks(0)->add_env();
+  mark.set_name(kThroughSshVariable);
+  mark.set_value("1");
   return command;
 }
 

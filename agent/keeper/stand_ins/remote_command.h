@@ -54,6 +54,9 @@ class RemoteCommand {
 // Returns a command of one task.
 v1::SessionCommand CommandOf(const Words& argv);
 
+// The same for a user's command to ssh or pdsh. The job waits for what that leaves running.
+v1::SessionCommand SshCommandOf(const Words& argv);
+
 // Returns the variables that the job's commands start with on this host.
 absl::StatusOr<Environment> StartingVariables(const JobView& job);
 

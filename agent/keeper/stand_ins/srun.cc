@@ -72,8 +72,8 @@ absl::StatusOr<uint64_t> NextStepId(const Fd& steps) {
 // steps at once could win on different hosts. So a step that is to have the ranks, itself or
 // through its launchers, holds a lock on the file until it ends.
 bool ClaimRanks(const Fd& steps, const JobView& job, const StepLayout& layout, const Words& command,
-                bool needs_own_streams) {
-  if (!needs_own_streams && TasksAreRanks(job, layout, command)) {
+                bool cannot_be_ranks) {
+  if (!cannot_be_ranks && TasksAreRanks(job, layout, command)) {
     return flock(steps.get(), LOCK_EX | LOCK_NB) == 0;
   }
   if (TasksAreLaunchers(job, layout, command)) flock(steps.get(), LOCK_SH | LOCK_NB);
@@ -141,7 +141,10 @@ v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
   // Ranks get no input, and their output comes back merged for each host.
   const bool needs_own_streams =
       command.has_input() || (output.TellsTasksApart() && !RunsPython(srun.command));
-  if (ClaimRanks(steps, job, layout, srun.command, needs_own_streams)) {
+  // A monitor beside the training is started so: once a host, and sharing what the job has.
+  const bool is_helper = srun.overlaps && layout.shares[0].tasks == 1 && job.ranks_per_host > 1;
+  if (job.Variable("MUSTER_TAKEOVER") != "0" &&
+      ClaimRanks(steps, job, layout, srun.command, needs_own_streams || is_helper)) {
     step.set_hosts_of_ranks(layout.shares.size());
   }
   return command;

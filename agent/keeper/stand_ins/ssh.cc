@@ -81,8 +81,8 @@ absl::StatusOr<int> Ssh(JobView& job, const Words& arguments) {
   RETURN_IF_ERROR(ssh.refusal);
   RETURN_IF_ERROR(job.CheckUser(ssh.user));
 
-  v1::SessionCommand command =
-      CommandOf(ssh.command.empty() ? Words{"/bin/bash"} : Words{"/bin/bash", "-c", ssh.command});
+  v1::SessionCommand command = SshCommandOf(
+      ssh.command.empty() ? Words{"/bin/bash"} : Words{"/bin/bash", "-c", ssh.command});
   command.set_has_input(!ssh.without_input && HasInput());
   if (job.env.erase(kSshCarriesVariables) > 0) {
     ASSIGN_OR_RETURN(const Environment start, StartingVariables(job));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -67,14 +68,18 @@ void AddGpuVariables(v1::Vendor vendor,
 }
 
 Variables JobVariables(const v1::Assignment& assignment) {
-  Variables env;
-  for (const v1::Variable& variable : assignment.spec().env()) {
-    // These have chosen the job's GPUs. HIP would apply them again, within ROCR_VISIBLE_DEVICES.
-    const bool has_chosen_gpus =
-        assignment.vendor() == v1::AMD &&
-        (variable.name() == "HIP_VISIBLE_DEVICES" || variable.name() == "CUDA_VISIBLE_DEVICES") &&
-        std::ranges::is_permutation(SplitList(variable.value()), assignment.host().gpu_ids());
-    if (!has_chosen_gpus) *env.Add() = variable;
+  Variables env = assignment.spec().env();
+  const auto& gpus = assignment.host().gpu_ids();
+  for (v1::Variable& variable : env) {
+    if (assignment.vendor() != v1::AMD ||
+        (variable.name() != "HIP_VISIBLE_DEVICES" && variable.name() != "CUDA_VISIBLE_DEVICES") ||
+        !std::ranges::is_permutation(SplitList(variable.value()), gpus)) {
+      continue;
+    }
+    // It has chosen the job's GPUs, and HIP applies it again, within ROCR_VISIBLE_DEVICES.
+    std::vector<int> all(gpus.size());
+    std::iota(all.begin(), all.end(), 0);
+    variable.set_value(absl::StrJoin(all, ","));
   }
   return env;
 }

@@ -30,8 +30,6 @@ std::optional<std::string> ReadSome(int fd) {
 
 bool IsReadable(int fd, absl::Duration limit) { return Await(fd, POLLIN, limit); }
 
-bool IsWritable(int fd) { return Await(fd, POLLOUT, absl::ZeroDuration()); }
-
 absl::Status WritePatiently(int fd, absl::string_view data) {
   while (!data.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(fd, data.data(), data.size()));

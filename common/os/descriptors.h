@@ -16,9 +16,6 @@ std::optional<std::string> ReadSome(int fd);
 // Waits up to `limit` for data or for the end.
 bool IsReadable(int fd, absl::Duration limit = absl::ZeroDuration());
 
-// Whether a short write would return at once.
-bool IsWritable(int fd);
-
 // Writes it all, and waits for room even if the descriptor is non-blocking.
 absl::Status WritePatiently(int fd, absl::string_view data);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <optional>
 #include <ranges>
 #include <thread>
@@ -10,7 +11,6 @@
 #include "absl/synchronization/mutex.h"
 
 #include "common/job/exit_codes.h"
-#include "common/os/descriptors.h"
 #include "common/os/signals.h"
 #include "ctl/client/jobs.h"
 #include "ctl/client/start_progress.h"
@@ -64,6 +64,14 @@ std::string NameOf(const JobSelection& jobs) {
                       : absl::StrCat("job ", jobs.ids.front());
 }
 
+// A pager that reads no more must not hold up what follows.
+void SayUnlessStuck(const std::string& message) {
+  std::packaged_task<void()> say([message] { Say(message); });
+  const std::future<void> said = say.get_future();
+  std::thread(std::move(say)).detach();
+  said.wait_for(std::chrono::milliseconds(250));
+}
+
 // Locked during the submit, so that no Ctrl-C can leave the job running.
 struct Submitted {
   absl::Mutex mutex;
@@ -82,10 +90,9 @@ void CancelOnInterrupt(const ClientConfig& config, const std::shared_ptr<Submitt
     AwaitFirstInterrupt();
     for (const bool now : {false, true}) {
       const JobSelection jobs = job->JobsOrExit();
-      if (IsWritable(STDERR_FILENO)) {
-        Say(now ? "\nkilling " : "\ncancelling ", NameOf(jobs),
-            now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it");
-      }
+      SayUnlessStuck(
+          absl::StrCat(now ? "\nkilling " : "\ncancelling ", NameOf(jobs),
+                       now ? "; Ctrl-C again stops waiting for it" : "; Ctrl-C again kills it"));
       std::thread(Cancel, config, jobs, now).detach();
       AwaitCtrlC();
     }

@@ -42,7 +42,7 @@ size_t EndOfHereDocument(absl::string_view text, size_t start, absl::string_view
 // Drops a program that only runs the rest of its line, with that program's own flags.
 Words PastWrapper(Words words) {
   const std::string program = words[0].BaseName();
-  const char* with_values = "-u --unset -C --chdir -s --signal";
+  const char* with_values = "-n -u --unset -C --chdir -s --signal";
   if (Lists("uv poetry pixi conda mamba micromamba", program)) {
     if (words.size() < 2 || words[1].text != "run") return words;
     with_values = kRunFlagsWithValues;

@@ -230,16 +230,14 @@ def test_a_failed_or_missing_mpirun_fails_the_job(ctl):
     assert "Muster runs the real mpiexec for this, but a has none on PATH=" in done.stderr
 
 
-@pytest.mark.parametrize("srun", ["srun --overlap", "MUSTER_TAKEOVER=0 srun"])
-def test_a_monitor_in_the_background_is_not_taken_for_the_training(ctl, srun):
-    ctl.write(
-        "monitor.py", "import os, time; open(os.environ['MUSTER_HOST'], 'w'); time.sleep(600)"
-    )
-    script = f"""{srun} python3 monitor.py &
+def test_a_monitor_in_the_background_can_be_told_from_the_training(ctl):
+    ctl.write("watch.py", f"import os; os.system('touch $MUSTER_HOST; {WAIT_FOR_GO}')")
+    script = """srun python3 watch.py &
         until [ -e a ] && [ -e b ]; do sleep 0.02; done
-        srun -n4 printenv SLURM_PROCID; kill $!"""
-    run(ctl, script)
-    assert ctl("logs", "--rank", 3).stdout == "3\n"
+        srun -n4 python3 -c 'print(1)'; touch go; wait; rm a b go"""
+    assert "put MUSTER_TAKEOVER=0 before it" in run(ctl, script).stderr
+    run(ctl, f"MUSTER_TAKEOVER=0 {script}")
+    assert (ctl("logs", "--rank", 3).stdout, ctl.status()["warnings"]) == ("1\n", [])
 
 
 def test_the_lines_of_ranks_come_back_whole(ctl):

@@ -111,7 +111,7 @@ TEST(PlanTest, HipDoesNotChooseAgainAmongTheChosenGpus) {
     return EnvironmentOfRank("vendor: AMD spec { env { name: 'HIP_VISIBLE_DEVICES' value: '" + ids +
                              "' } }");
   };
-  EXPECT_FALSE(with("2,3").contains("HIP_VISIBLE_DEVICES"));
+  EXPECT_EQ(with("2,3")["HIP_VISIBLE_DEVICES"], "0,1");
   EXPECT_EQ(with("1")["HIP_VISIBLE_DEVICES"], "1");
 }
 

@@ -116,12 +116,13 @@ TEST_F(CheckpointsTest, ALoopOfOnesOwnMayUseTheTrainersNames) {
     EXPECT_THAT(Whole(name), ElementsAre(name));
 }
 
-TEST_F(CheckpointsTest, StepsMayStartAgainInEachEpoch) {
-  for (const char* name : {"epoch-10_step-200.pt", "epoch-10_step-90.pt", "epoch-9_step-9000.pt"}) {
-    Write(name);
-  }
-  EXPECT_THAT(Whole("*.pt"),
-              ElementsAre("epoch-10_step-200.pt", "epoch-10_step-90.pt", "epoch-9_step-9000.pt"));
+TEST_F(CheckpointsTest, WhereEpochsAndStepsDisagreeTheTimeDecides) {
+  Write("a/epoch-9_step-9000.pt");
+  Write("a/epoch-10_step-200.pt");
+  EXPECT_EQ(Whole("a/*").front(), "a/epoch-10_step-200.pt");
+  Write("b/epoch-3_step-3000.pt");
+  Write("b/epoch-0_step-5000.pt");
+  EXPECT_EQ(Whole("b/*").front(), "b/epoch-0_step-5000.pt");
 }
 
 TEST_F(CheckpointsTest, DeepSpeedAndMegatronNameTheirLatest) {

@@ -88,7 +88,7 @@ TEST_F(LaunchLineTest, ALineThatNeedsItsShellStaysAsTypedAndDrawsNoWarning) {
       {"uv run torchrun t.py", "script"},
       {"uv run --extra cuda --no-sync --env-file .env torchrun t.py", "script"},
       {"conda run -p /envs/train torchrun t.py", "script"},
-      {"timeout -s INT -k 10 2h nice -n 5 torchrun t.py", "script"},
+      {"timeout -s INT -k 10 2h nice -n +5 torchrun t.py", "script"},
       {"bash --login -euo pipefail -c 'torchrun t.py'", "script"},
       {"env -u http_proxy torchrun t.py", "script"},
       {"python -W ignore -m torch.distributed.launch t.py", "script"},

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -32,7 +33,6 @@ constexpr char kDigits[] = "0123456789";
 struct Match {
   Path path;
   int64_t modified = 0;
-  uint64_t epoch = 0;
   uint64_t step = 0;
   // WhyNotWhole's answer, once it is known. It costs many reads, often over NFS.
   std::optional<std::string> why_not_whole;
@@ -109,13 +109,23 @@ std::optional<uint64_t> StepIn(const std::string& name) {
   return step;
 }
 
-// Some loops count their steps from 0 in each epoch, as in "epoch-3_step-200".
+// Reads 3 from "epoch-3_step-200", and 0 from a name with no epoch.
 uint64_t EpochIn(absl::string_view name) {
   const size_t label = name.find("epoch");
   if (label == absl::string_view::npos) return 0;
   name.remove_prefix(
       std::min(name.find_first_not_of("=_-", label + sizeof "epoch" - 1), name.size()));
   return ParseNumber(name.substr(0, name.find_first_not_of(kDigits)), 0, UINT64_MAX).value_or(0);
+}
+
+// Some loops count steps from 0 in each epoch, and others count epochs from 0 after a restart.
+bool EpochsRiseWithSteps(const std::vector<Match>& matches) {
+  std::set<std::pair<uint64_t, uint64_t>> epochs_by_step;
+  for (const Match& match : matches) {
+    const std::string name = match.path.filename();
+    epochs_by_step.emplace(StepIn(name).value_or(0), EpochIn(name));
+  }
+  return std::ranges::is_sorted(std::views::values(epochs_by_step));
 }
 
 // A copy changes files' times, so the steps in their names count first. But those say nothing
@@ -129,16 +139,16 @@ void SortNewestFirst(std::vector<Match>& matches) {
     std::erase_if(name, absl::ascii_isdigit);
     series.insert(match.path.parent_path() / name);
   }
+  const bool steps_tell = all_have_steps && series.size() == 1 && EpochsRiseWithSteps(matches);
   for (Match& match : matches) {
-    if (all_have_steps && series.size() == 1) {
-      match.epoch = EpochIn(match.path.filename().string());
+    if (steps_tell) {
       match.step = StepIn(match.path.filename()).value_or(0);
     } else {
       match.modified = LastSaved(match);
     }
   }
   std::ranges::sort(matches, std::greater(), [](const Match& match) {
-    return std::tie(match.epoch, match.step, match.modified, match.path);
+    return std::tie(match.step, match.modified, match.path);
   });
 }
 

@@ -27,6 +27,7 @@
 namespace muster {
 namespace {
 
+constexpr size_t kMostHostsReachedDirectly = 64;
 constexpr std::array kQuestions = {"--version", "-version", "-V", "--help", "-help", "-h", "-info"};
 
 // Returns the lines of Open MPI's configuration files, but for comments.
@@ -70,9 +71,11 @@ Environment VariablesFor(const JobView& job, const std::string& real, const Word
   Environment env = job.env;
   env["PATH"] = absl::StrCat(job.hook, "/bin:", job.Variable("PATH"));
   env.emplace(kSshCarriesVariables, "1");
-  // Above 64 hosts, Open MPI would reach some through others, whose ssh carries no variables.
-  env.emplace("OMPI_MCA_plm_rsh_no_tree_spawn", "1");
-  env.emplace("PRTE_MCA_plm_ssh_no_tree_spawn", "1");
+  // Open MPI would reach the rest through other hosts, whose ssh carries no variables.
+  if (job.hosts.size() > kMostHostsReachedDirectly) {
+    env.emplace("OMPI_MCA_plm_rsh_no_tree_spawn", "1");
+    env.emplace("PRTE_MCA_plm_ssh_no_tree_spawn", "1");
+  }
   Words choices = ConfiguredParameters(job, real);
   choices.insert(choices.end(), arguments.begin(), arguments.end());
   ChooseNetwork(job, choices, env);

@@ -66,15 +66,27 @@ absl::StatusOr<uint64_t> NextStepId(const Fd& steps) {
   return lseek(steps.get(), 0, SEEK_CUR) - 1;
 }
 
+void Warn(const JobView& job, const std::string& message) {
+  Complain("srun", "warning: " + message);
+  WarnJob(job.hook, "srun: " + message).IgnoreError();
+}
+
 // Returns whether the step's tasks are to be ranks.
 //
 // A job has one set of ranks at a time, and each keeper gives it to the first that asks there. Two
 // steps at once could win on different hosts. So a step that is to have the ranks, itself or
 // through its launchers, holds a lock on the file until it ends.
 bool ClaimRanks(const Fd& steps, const JobView& job, const StepLayout& layout, const Words& command,
-                bool cannot_be_ranks) {
-  if (!cannot_be_ranks && TasksAreRanks(job, layout, command)) {
-    return flock(steps.get(), LOCK_EX | LOCK_NB) == 0;
+                bool needs_own_streams) {
+  if (job.Variable("MUSTER_TAKEOVER") == "0") return false;
+  if (!needs_own_streams && TasksAreRanks(job, layout, command)) {
+    if (flock(steps.get(), LOCK_EX | LOCK_NB) == 0) return true;
+    if (layout.shares[0].tasks > 1 && RunsPython(command)) {
+      Warn(job,
+           "a step's tasks are not the job's ranks, since an earlier step still has those; if that "
+           "one is only a helper, put MUSTER_TAKEOVER=0 before it");
+    }
+    return false;
   }
   if (TasksAreLaunchers(job, layout, command)) flock(steps.get(), LOCK_SH | LOCK_NB);
   return false;
@@ -84,22 +96,19 @@ bool ClaimRanks(const Fd& steps, const JobView& job, const StepLayout& layout, c
 // starts from its host's first GPU. A step holds a lock on one byte of the file for each host.
 void WarnOfSharedGpus(const Fd& steps, const JobView& job, const SrunArguments& srun,
                       const StepLayout& layout) {
-  const auto warn = [&](const std::string& message) {
-    Complain("srun", "warning: " + message);
-    WarnJob(job.hook, "srun: " + message).IgnoreError();
-  };
   const size_t gpus = SplitList(job.Variable(job.Variable("MUSTER_GPU_VARIABLE"))).size();
   if (gpus == 0) return;
   if (const size_t asked = size_t{srun.gpus_per_task} * layout.shares[0].tasks; asked > gpus) {
-    warn(absl::StrCat("a step's tasks ask for ", asked, " GPUs on a host that has ", gpus,
-                      "; give the job more `gpus`, or the step fewer tasks"));
+    Warn(job, absl::StrCat("a step's tasks ask for ", asked, " GPUs on a host that has ", gpus,
+                           "; give the job more `gpus`, or the step fewer tasks"));
   }
   if ((!srun.asks_for_resources && srun.gpus_per_task == 0) || srun.overlaps) return;
   for (const StepLayout::Share& share : layout.shares) {
     const struct flock host = {
         .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = share.host, .l_len = 1};
     if (fcntl(steps.get(), F_OFD_SETLK, &host) == 0) continue;
-    warn(absl::StrCat("steps that run at once on ", job.hosts[share.host].name,
+    Warn(job,
+         absl::StrCat("steps that run at once on ", job.hosts[share.host].name,
                       " share its GPUs; give each its host with -w, or make each a job, as `sweep` "
                       "does"));
     return;
@@ -141,10 +150,7 @@ v1::SessionCommand SharedCommand(const JobView& job, const SrunArguments& srun,
   // Ranks get no input, and their output comes back merged for each host.
   const bool needs_own_streams =
       command.has_input() || (output.TellsTasksApart() && !RunsPython(srun.command));
-  // A monitor beside the training is started so: once a host, and sharing what the job has.
-  const bool is_helper = srun.overlaps && layout.shares[0].tasks == 1 && job.ranks_per_host > 1;
-  if (job.Variable("MUSTER_TAKEOVER") != "0" &&
-      ClaimRanks(steps, job, layout, srun.command, needs_own_streams || is_helper)) {
+  if (ClaimRanks(steps, job, layout, srun.command, needs_own_streams)) {
     step.set_hosts_of_ranks(layout.shares.size());
   }
   return command;

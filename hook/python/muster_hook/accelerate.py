@@ -10,6 +10,7 @@ import contextlib
 import functools
 import os
 import subprocess
+import sys
 from argparse import Namespace
 from types import ModuleType
 
@@ -52,7 +53,9 @@ def _simple_launcher(
         if _lacks_devices(launch) or os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true":
             env["ACCELERATE_USE_CPU"] = "true"
         locals_ = range(launch.rank_count)
-        threads = {name: env[name] for name in ("OMP_NUM_THREADS",) if name in env}
+        # Without the flag, accelerate has shared the cores among its own count of processes.
+        is_given = any("num_cpu_threads" in word.replace("-", "_") for word in sys.argv)
+        threads = {"OMP_NUM_THREADS": args.num_cpu_threads_per_process} if is_given else {}
         ranks = [
             Rank(argv, {**torchrun.worker_variables(launch, local), **threads}) for local in locals_
         ]

@@ -39,6 +39,15 @@ def test_accelerate_called_from_python_with_no_config_forms_one_world_on_cpus(sc
     assert run.stdout.count("the wrapper goes on") == 2
 
 
+def test_accelerates_thread_count_holds_only_if_it_is_given(scripts):
+    launch = "python -m accelerate.commands.launch --cpu --no_python"
+    run = scripts.run(f"""
+        {launch} --num_cpu_threads_per_process 7 sh -c 'echo given $OMP_NUM_THREADS'
+        {launch} sh -c 'echo default $OMP_NUM_THREADS'
+    """)
+    assert run.stdout.count("given 7\n") == run.stdout.count("default 1\n") == 4
+
+
 def test_accelerate_does_not_reach_for_the_hosts_of_deepspeeds_hostfile(scripts):
     scripts.write("hostfile", "gpu-a slots=8\ngpu-b slots=8\n")
     scripts.write(".deepspeed_env", "NAME=pdsh\nACCELERATE_MIXED_PRECISION=stale\n")

@@ -1,9 +1,9 @@
 // A stand-in for libnvidia-ml.so.1, which is the one thing that the tests fake.
 //
 // $FAKE_NVML names a file, read at each call, with a line for each GPU: "BUS STATE MODEL". STATE is
-// idle, busy, hidden, lost, mig or hung. A first line of "mismatch" makes the library fail to
-// start. Each line "BUS TYPE XID" that is added to $FAKE_NVML.events becomes an event, and each
-// line "BUS PID" in $FAKE_NVML.processes is a process on that GPU. From its start until its
+// idle, busy, hidden, lost, mig or hung. A first line of "mismatch" or "unloaded" makes the library
+// fail to start. Each line "BUS TYPE XID" that is added to $FAKE_NVML.events becomes an event, and
+// each line "BUS PID" in $FAKE_NVML.processes is a process on that GPU. From its start until its
 // shutdown the library holds $FAKE_NVML.device open, as the real one does the GPUs' device files.
 #include <algorithm>
 #include <array>
@@ -90,6 +90,7 @@ int nvmlInit_v2() {
   std::string first;
   OpenFile() >> first;
   if (first == "mismatch") return 18;
+  if (first == "unloaded") return 9;
   TheSession() = {};
   std::ifstream events = OpenFile(".events");
   for (std::string line; std::getline(events, line);) ++TheSession().earlier_events;

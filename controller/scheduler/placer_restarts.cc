@@ -101,6 +101,12 @@ class Placer::History {
     if (!last_.contains(offer.host->name)) {
       return !offer.whole() || offer.held_gpus > 0 || IsSuspect(*offer.host);
     }
+    // Others have its GPUs there, unless its own last attempt has yet to give them back.
+    const auto is_own = [&](const auto& lease) { return lease.second.job_id == job_.id(); };
+    if (offer.missing_gpus > 0 && offer.host->IsAvailable() &&
+        std::ranges::none_of(offer.host->leases, is_own)) {
+      return true;
+    }
     const v1::Cause& cause = job_.attempts().rbegin()->cause();
     return cause.restart() == v1::Cause::HELPS_ELSEWHERE && cause.host() == offer.host->name;
   }
@@ -223,27 +229,32 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
   // Empty places are filled first. A suspect or taken host is then replaced only by one that is
   // free now.
   auto other = others.begin();
+  // The order above knows nothing of the master's port, or of what a service's host needs.
+  const auto offer_at = [&](size_t place, const Host& host) {
+    const uint32_t port = place == 0 ? job.spec().master_port() : 0;
+    return OfferOf(host, DemandOf(job, place, host), port, {}, job.id());
+  };
   for (size_t place = 0; place < chosen.size() && other != others.end(); ++place) {
     if (chosen[place] != nullptr) continue;
-    // The order above knows nothing of the master's port, or of what a service's host needs.
-    const uint32_t port = place == 0 ? job.spec().master_port() : 0;
-    if (port != 0 ||
+    if ((place == 0 && job.spec().master_port() != 0) ||
         DemandOf(job, place, *other->host).gpus != DemandOf(job, 0, *other->host).gpus) {
       const auto fit = std::find_if(other, others.end(), [&](const Offer& offer) {
-        return OfferOf(*offer.host, DemandOf(job, place, *offer.host), port, {}, job.id()).whole();
+        return offer_at(place, *offer.host).whole();
       });
       if (fit != others.end()) std::rotate(other, fit, fit + 1);
     }
     chosen[place] = (other++)->host;
   }
-  for (const Host*& host : chosen) {
-    if (other == others.end() || !other->whole() || other->held_gpus > 0 ||
-        history.IsSuspect(*other->host)) {
-      break;
-    }
-    if (host != nullptr && (history.IsSuspect(*host) || history.IsTaken(*host))) {
-      host = (other++)->host;
-    }
+  for (size_t place = 0; place < chosen.size(); ++place) {
+    const Host* host = chosen[place];
+    if (host == nullptr || !(history.IsSuspect(*host) || history.IsTaken(*host))) continue;
+    const auto better = std::find_if(other, others.end(), [&](const Offer& offer) {
+      const Offer here = offer_at(place, *offer.host);
+      return here.whole() && here.held_gpus == 0 && !history.IsSuspect(*offer.host);
+    });
+    if (better == others.end()) continue;
+    std::rotate(other, better, better + 1);
+    chosen[place] = (other++)->host;
   }
   return chosen;
 }

@@ -317,6 +317,27 @@ TEST_F(ClusterTest, ARestartLeavesAHostWhoseGpuHasBeenTaken) {
   EXPECT_EQ(Status().hosts(1).name(), "c");
 }
 
+TEST_F(ClusterTest, ARestartThatMayShrinkDoesWithoutATakenHost) {
+  StartJob("restarts: 1 min_hosts: 1");
+  Say("b", "busy { ids: '0' }");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  EXPECT_THAT(Orders(), testing::Contains("a find_port"));
+  EXPECT_EQ(Status().hosts_size(), 1);
+}
+
+TEST_F(ClusterTest, ARestartMovesToNoHostWhereItsPortIsTaken) {
+  StartJob("restarts: 1 master_port: 20000");
+  for (const char* host : {"c", "d"}) Hello(host);
+  ASSERT_TRUE(Submit("hosts { name: 'c' } gpus { count: 0 } master_port: 20000").ok());
+  ASSERT_TRUE(Submit("hosts { name: 'd' } gpus { count: 0 }").ok());
+  Orders();
+  Say("a", "busy { ids: '0' }");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  EXPECT_THAT(Orders(), testing::Contains("d find_port"));
+}
+
 TEST_F(ClusterTest, ARestartWithNoHostLeftPrefersItsOwnKind) {
   StartJob("restarts: 1");
   for (const std::string host : {"c", "d", "e", "f"}) {

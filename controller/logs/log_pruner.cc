@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/numbers.h"
 
@@ -78,11 +79,17 @@ absl::Status LogPruner::RemoveOld(const Round& round, uint64_t limit_bytes) {
   std::vector<std::string> active;
   std::vector<std::pair<absl::Time, const std::string*>> ended;
   std::vector<std::string> expired;
+  // An early attempt's logs last as long as those of the job's last.
+  std::map<uint64_t, absl::Time> last_write_of_job;
+  for (const auto& [folder, usage] : folders_) {
+    absl::Time& last = last_write_of_job[usage.job_id];
+    last = std::max(last, usage.last_write);
+  }
   for (const auto& [folder, usage] : folders_) {
     if (usage.job_id > round.last_job_id || round.active_jobs.contains(usage.job_id)) {
       active.push_back(folder);
     } else if (round.expired_jobs.contains(usage.job_id) ||
-               usage.last_write < round.expire_before) {
+               last_write_of_job[usage.job_id] < round.expire_before) {
       expired.push_back(folder);
     } else if (total_bytes_ > limit_bytes) {
       ended.emplace_back(usage.last_write, &folder);

@@ -1,6 +1,7 @@
 // Output's way from a spool, through the store, to the screen.
 #include <sys/resource.h>
 
+#include <filesystem>
 #include <random>
 
 #include "absl/strings/str_split.h"
@@ -159,6 +160,22 @@ TEST_F(LogStoreTest, AFileThatCannotBeOpenedIsNeitherCutNorTakenForEmpty) {
   ASSERT_TRUE(store.Append(logs_, batch, grown).ok());
   EXPECT_EQ(Read("sources: 0"), "kept\nlater\n");
   EXPECT_GT(pruner.Prune({}).value().log_bytes, 0);
+}
+
+TEST(LogPrunerTest, AnEarlyAttemptsLogsLastAsLongAsTheJobs) {
+  const TempFolder root;
+  const auto long_ago = std::filesystem::file_time_type::clock::now() - std::chrono::hours(48);
+  for (const char* old : {"1-a/rank", "2-a/rank"}) {
+    std::filesystem::last_write_time(root.Write(old, "x"), long_ago);
+  }
+  root.Write("1-b/rank", "x");
+  LogPruner pruner(root.path(), 1 << 20);
+  LogPruner::Round round;
+  round.last_job_id = 2;
+  round.expire_before = absl::Now() - absl::Hours(24);
+  ASSERT_TRUE(pruner.Prune(round).ok());
+  EXPECT_TRUE(PathExists(root.path() + "/1-a/rank"));
+  EXPECT_FALSE(PathExists(root.path() + "/2-a/rank"));
 }
 
 TEST(SpoolTest, ASegmentThatCannotBeOpenedIsNotPassedOver) {

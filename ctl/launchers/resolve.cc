@@ -164,9 +164,12 @@ absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const
   v1::JobSpec& spec = draft.spec;
   spec.set_launcher(adapter.launcher->name);
   spec.mutable_launch()->set_replaces(adapter.name);
-  spec.mutable_launch()->set_prepare(absl::StrCat(
-      line.assignments.empty() ? "" : "export " + JoinRaw(line.assignments) + "\n",
-      AssignTypedWord("__program", invocation.program.raw), kFindPythonSh, replacement.prepare));
+  // One at a time, since each may use those before it.
+  std::string exports;
+  for (const Word& word : line.assignments) absl::StrAppend(&exports, "export ", word.raw, "\n");
+  spec.mutable_launch()->set_prepare(
+      absl::StrCat(exports, AssignTypedWord("__program", invocation.program.raw), kFindPythonSh,
+                   replacement.prepare));
   spec.mutable_command()->set_shell(absl::StrCat(
       replacement.before_worker, "exec ", absl::StrJoin(replacement.worker, " "), line.rest));
   return absl::OkStatus();
@@ -255,6 +258,10 @@ absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
   }
   draft.spec.set_host_count(trial.spec.host_count());
   *draft.spec.mutable_hosts() = trial.spec.hosts();
+  // DeepSpeed's --num_gpus counts for more than its hostfile's slots.
+  if (trial.spec.slots() > 0) {
+    for (v1::HostRequest& host : *draft.spec.mutable_hosts()) host.clear_slots();
+  }
   return absl::OkStatus();
 }
 

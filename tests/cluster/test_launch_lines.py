@@ -29,6 +29,11 @@ def test_swift_with_no_counts_is_one_process_that_sees_all_its_gpus(ctl, run):
     assert "use the keys hosts and ranks_per_host" in refusal
 
 
+def test_a_variable_before_the_launcher_may_use_an_earlier_one(ctl, run):
+    ctl.write("t.py", "import os; print(os.environ['OUT'])")
+    assert run("RUN=3 OUT=runs/$RUN deepspeed t.py", gpus=1).stdout == "runs/3\n"
+
+
 def test_a_rerun_of_one_swift_process_with_more_ranks_makes_a_world(ctl, run):
     run("swift sft")
     ctl("wait", ctl("rerun", "--set", "ranks_per_host=2").stdout.strip())

@@ -57,7 +57,7 @@ def test_the_compiler_and_each_framework_work_as_without_the_hook(ctl, train):
 @pytest.mark.parametrize("year", [2024, 2026])
 def test_odd_loops_are_counted_and_no_gpu_is_waited_for(ctl, train, year):
     job = train("odd_loops.py", environment=TORCH_2024 if year == 2024 else TORCH)
-    assert "13 loops were counted" in ctl("logs").stdout
+    assert "14 loops were counted" in ctl("logs").stdout
     (warning,) = job["warnings"]
     assert "cannot count steps in a CUDA graph" in warning
 

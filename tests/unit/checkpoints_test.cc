@@ -117,9 +117,9 @@ TEST_F(CheckpointsTest, ALoopOfOnesOwnMayUseTheTrainersNames) {
 }
 
 TEST_F(CheckpointsTest, WhereEpochsAndStepsDisagreeTheTimeDecides) {
-  Write("a/epoch-9_step-9000.pt");
-  Write("a/epoch-10_step-200.pt");
-  EXPECT_EQ(Whole("a/*").front(), "a/epoch-10_step-200.pt");
+  Write("a/ep9_step-9000.pt");
+  Write("a/ep10_step-200.pt");
+  EXPECT_EQ(Whole("a/*").front(), "a/ep10_step-200.pt");
   Write("b/epoch-3_step-3000.pt");
   Write("b/epoch-0_step-5000.pt");
   EXPECT_EQ(Whole("b/*").front(), "b/epoch-0_step-5000.pt");
@@ -182,6 +182,8 @@ TEST_F(CheckpointsTest, ADistributedCheckpointNeedsItsMetadataAtAnyDepth) {
   }
   Write("step-1/.metadata");
   EXPECT_THAT(Whole("step-*"), ElementsAre("step-1"));
+  for (const char* name : {"paddle/0_0.distcp", "paddle/0.metadata"}) Write(name);
+  EXPECT_THAT(Whole("paddle"), ElementsAre("paddle"));
 }
 
 TEST_F(CheckpointsTest, LightningsFilesGoByTheirStepAndOtherwiseByTheirTime) {

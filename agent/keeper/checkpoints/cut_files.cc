@@ -44,8 +44,8 @@ bool IsCutSafetensors(int file, const std::string& start, uint64_t size) {
 }  // namespace
 
 bool HoldsState(const std::filesystem::path& file) {
-  constexpr std::array kEndings = {".bin", ".ckpt", ".distcp", ".npz",        ".pdparams",
-                                   ".pkl", ".pt",   ".pth",    ".safetensors"};
+  constexpr std::array kEndings = {".bin",      ".ckpt", ".distcp", ".npz", ".pdopt",
+                                   ".pdparams", ".pkl",  ".pt",     ".pth", ".safetensors"};
   return std::ranges::count(kEndings, file.extension().string()) > 0;
 }
 

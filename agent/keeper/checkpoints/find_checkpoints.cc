@@ -109,12 +109,11 @@ std::optional<uint64_t> StepIn(const std::string& name) {
   return step;
 }
 
-// Reads 3 from "epoch-3_step-200", and 0 from a name with no epoch.
+// Reads 3 from "step=200-epoch=3" or "ep3_step200", and 0 from a name with no such number.
 uint64_t EpochIn(absl::string_view name) {
   const size_t label = name.find("epoch");
-  if (label == absl::string_view::npos) return 0;
-  name.remove_prefix(
-      std::min(name.find_first_not_of("=_-", label + sizeof "epoch" - 1), name.size()));
+  name = label == absl::string_view::npos ? name.substr(0, name.rfind("step")) : name.substr(label);
+  name.remove_prefix(std::min(name.find_first_of(kDigits), name.size()));
   return ParseNumber(name.substr(0, name.find_first_not_of(kDigits)), 0, UINT64_MAX).value_or(0);
 }
 

@@ -135,7 +135,9 @@ void AddStateFiles(const Path& checkpoint, const Path& within, int depth, Names&
 // Returns the first file that is cut or missing, relative to the checkpoint.
 std::string FindCut(const Path& folder, int depth, int& files_left) {
   const Names names = NamesIn(folder);
-  if (Has(names, ".distcp") && !PathExists(folder / ".metadata")) return ".metadata";
+  // Paddle, and PyTorch without collectives, put a number before that name.
+  const auto is_index = [](const std::string& name) { return name.ends_with(".metadata"); };
+  if (Has(names, ".distcp") && std::ranges::none_of(names, is_index)) return ".metadata";
   const bool goes_deeper = GoesDeeper(folder, depth);
   for (const std::string& name : names) {
     const Path path = folder / name;

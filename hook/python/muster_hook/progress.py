@@ -128,6 +128,12 @@ def resume_at(step: int) -> None:
     _progress.first_step = _progress.step - _progress.taken
 
 
+def note_load() -> None:
+    """torch.distributed.checkpoint takes a step before it loads, which starts no step's time."""
+    if _progress.taken == 1:
+        _progress.last_mark = None
+
+
 def advance_to(step: int) -> None:
     """Notes that a step has just ended, unless the count is as it was."""
     progress = _progress

@@ -77,6 +77,7 @@ class _Rounds:
         counts = _counts_in(state)
         if not counts:
             return
+        progress.note_load()
         counted = progress.current_step()
 
         def add_earlier_steps(restored: float) -> None:

@@ -41,6 +41,14 @@ def steps(optimizer, count):
 
 
 @case
+def a_load_is_not_timed_as_a_step():
+    assert progress.steps_taken() == 0, "this must be the process's first case"
+    steps(restored_adam(7), 2)
+    assert reported()["timed_steps"] == 1
+    return 9
+
+
+@case
 def several_optimizers():
     optimizers = [sgd(), sgd(), sgd()]
     for _ in range(4):

@@ -60,10 +60,11 @@ void PlanScript(const v1::Assignment& assignment, v1::Plan& plan) {
   AddSubmitFolder(assignment.spec(), plan.workdir(), *plan.mutable_launch()->mutable_env());
   v1::ScriptPlan& script = *plan.mutable_script();
   script.set_gpu_variable(VisibleDevicesVariable(assignment.vendor()));
-  if (!LauncherOf(assignment.spec()).has_head) {
-    // They describe one task a host, and some frameworks would believe them rather than RANK.
-    script.add_unset_in_ranks("SLURM_*");
-  } else if (assignment.host().machine_rank() > 0) {
+  const bool has_head = LauncherOf(assignment.spec()).has_head;
+  // They describe one task a host, and some frameworks would believe them rather than RANK. An
+  // sbatch script on one host may run its launcher itself, whose workers have them under Slurm too.
+  if (!has_head || assignment.host_count() > 1) script.add_unset_in_ranks("SLURM_*");
+  if (has_head && assignment.host().machine_rank() > 0) {
     script.set_waits_for_head(true);
     plan.mutable_launch()->clear_argv();
     plan.clear_programs();

@@ -311,7 +311,7 @@ def test_a_host_may_be_excluded_by_its_hostname_and_be_its_own_master(make_clust
 
 def test_rays_nodes_do_not_outlast_the_script_that_left_them(cluster, ctl):
     ctl.write("tools/ray", "#!/bin/sh\ntouch node-$MUSTER_HOST; while sleep 1; do :; done", 0o755)
-    script = """srun -N1 -n1 -w a tools/ray start --block &
+    script = """srun -N1 -n1 -w a tools/ray start --block | tee log &
         srun -N1 -n1 -w b bash -c 'cd .; tools/ray start --block; true' &
         until [ -e node-a -a -e node-b ]; do sleep 0.02; done
         (sleep 1; touch trained) &"""

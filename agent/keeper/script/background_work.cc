@@ -100,14 +100,34 @@ void BackgroundWork::OnChildEnded(pid_t pid) {
   seconds_as_orphan_.erase(pid);
 }
 
+bool BackgroundWork::IsWork(pid_t child) const {
+  if (OnlyWatches(child)) return false;
+  if (!services_.empty() && services_.contains(ReadProcessStat(child).session)) return false;
+  return launchers_.contains(child) ||
+         (!bystanders_.contains(child) && !(drops_ray_nodes_ && OnlyServesRay(child)));
+}
+
 std::optional<pid_t> BackgroundWork::Find() const {
+  std::vector<pid_t> others;
+  std::vector<pid_t> tees;
   for (const pid_t child : ChildrenOf(getpid())) {
-    if (OnlyWatches(child)) continue;
-    if (!services_.empty() && services_.contains(ReadProcessStat(child).session)) continue;
-    if (launchers_.contains(child)) return child;
-    if (!bystanders_.contains(child) && !(drops_ray_nodes_ && OnlyServesRay(child))) return child;
+    if (!IsWork(child)) {
+      others.push_back(child);
+    } else if (ProgramOf(child) == "tee") {
+      tees.push_back(child);
+    } else {
+      return child;
+    }
   }
-  return std::nullopt;
+  // In `nvidia-smi -l | tee log &`, tee would wait for ever for its input to end.
+  const auto ends_by_itself = [&](pid_t tee) {
+    const std::string input = PipeOf(tee, STDIN_FILENO);
+    return input.empty() || std::ranges::none_of(others, [&](pid_t other) {
+             return PipeOf(other, STDOUT_FILENO) == input || PipeOf(other, STDERR_FILENO) == input;
+           });
+  };
+  const auto tee = std::ranges::find_if(tees, ends_by_itself);
+  return tee == tees.end() ? std::nullopt : std::optional(*tee);
 }
 
 }  // namespace muster

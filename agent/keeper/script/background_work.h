@@ -45,6 +45,8 @@ class BackgroundWork {
   std::optional<pid_t> Find() const;
 
  private:
+  bool IsWork(pid_t child) const;
+
   absl::flat_hash_set<pid_t> launchers_;
   absl::flat_hash_set<pid_t> bystanders_;
   absl::flat_hash_set<pid_t> services_;

@@ -24,8 +24,10 @@ Inheritance InheritanceOf(const v1::StartRanks& start, const v1::LaunchOrder& or
   Inheritance shared{
       .limits = script.limits, .cgroup = script.cgroup, .container = script.container};
   InheritFrom(start, shared);
+  // What srun has started keeps the step's variables, as under Slurm.
+  const bool is_of_step = are_tasks || shared.env.contains("SLURM_STEP_ID");
   std::erase_if(shared.env, [&](const auto& variable) {
-    return !are_tasks &&
+    return !is_of_step &&
            std::ranges::any_of(plan.unset_in_ranks(), [&](const std::string& pattern) {
              return MatchesVariable(pattern, variable.first);
            });

@@ -60,14 +60,22 @@ void PlanScript(const v1::Assignment& assignment, v1::Plan& plan) {
   AddSubmitFolder(assignment.spec(), plan.workdir(), *plan.mutable_launch()->mutable_env());
   v1::ScriptPlan& script = *plan.mutable_script();
   script.set_gpu_variable(VisibleDevicesVariable(assignment.vendor()));
-  const bool has_head = LauncherOf(assignment.spec()).has_head;
-  // They describe one task a host, and some frameworks would believe them rather than RANK. An
-  // sbatch script on one host may run its launcher itself, whose workers have them under Slurm too.
-  if (!has_head || assignment.host_count() > 1) script.add_unset_in_ranks("SLURM_*");
-  if (has_head && assignment.host().machine_rank() > 0) {
+  if (LauncherOf(assignment.spec()).has_head && assignment.host().machine_rank() > 0) {
     script.set_waits_for_head(true);
     plan.mutable_launch()->clear_argv();
     plan.clear_programs();
+  }
+}
+
+// Muster's own SLURM_* describe one task a host, and some frameworks would believe them rather than
+// RANK.
+void HideSlurmFromWorkers(const v1::Assignment& assignment, v1::Plan& plan) {
+  // An sbatch script on one host may run its launcher itself, whose workers have them under Slurm
+  // too.
+  if (LauncherOf(assignment.spec()).has_head && assignment.host_count() == 1) return;
+  for (const v1::Variable& variable : plan.launch().env()) {
+    if (variable.name().starts_with("SLURM_"))
+      plan.mutable_script()->add_unset_in_ranks(variable.name());
   }
 }
 
@@ -146,6 +154,7 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   }
   PlanServices(assignment, plan);
   AddLauncherVariables(assignment, plan);
+  if (plan.has_script()) HideSlurmFromWorkers(assignment, plan);
   return plan;
 }
 

@@ -101,14 +101,15 @@ class Placer::History {
     if (!last_.contains(offer.host->name)) {
       return !offer.whole() || offer.held_gpus > 0 || IsSuspect(*offer.host);
     }
-    // Others have its GPUs there, unless its own last attempt has yet to give them back.
-    const auto is_own = [&](const auto& lease) { return lease.second.job_id == job_.id(); };
-    if (offer.missing_gpus > 0 && offer.host->IsAvailable() &&
-        std::ranges::none_of(offer.host->leases, is_own)) {
-      return true;
-    }
     const v1::Cause& cause = job_.attempts().rbegin()->cause();
     return cause.restart() == v1::Cause::HELPS_ELSEWHERE && cause.host() == offer.host->name;
+  }
+
+  // Whether others have its GPUs there, and not its own last attempt, which will give them back.
+  bool IsHeldByOthers(const Offer& offer) const {
+    const auto is_own = [&](const auto& lease) { return lease.second.job_id == job_.id(); };
+    return offer.missing_gpus > 0 && offer.host->IsAvailable() &&
+           std::ranges::none_of(offer.host->leases, is_own);
   }
 
  private:
@@ -200,13 +201,24 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
     return OfferOf(*host, DemandOf(job, place, *host), port, history.LastGpusOf(*host), job.id());
   };
   std::vector<Offer> offers;
-  std::vector<Offer> fewer;
+  offers.reserve(chosen.size());
   for (size_t place = 0; place < chosen.size(); ++place) {
     offers.push_back(offer_at(place, place == 0 ? spec.master_port() : 0));
-    if (spec.min_hosts() == 0 || history.IsDispensable(offers.back())) continue;
-    fewer.push_back(offer_at(place, fewer.empty() ? spec.master_port() : 0));
   }
-  return spec.min_hosts() > 0 && fewer.size() >= spec.min_hosts() ? fewer : offers;
+  if (spec.min_hosts() == 0) return offers;
+  // It waits for a host that others hold only if it would otherwise have too few.
+  for (const bool waits_for_others : {false, true}) {
+    std::vector<Offer> fewer;
+    for (size_t place = 0; place < chosen.size(); ++place) {
+      if (history.IsDispensable(offers[place]) ||
+          (!waits_for_others && history.IsHeldByOthers(offers[place]))) {
+        continue;
+      }
+      fewer.push_back(offer_at(place, fewer.empty() ? spec.master_port() : 0));
+    }
+    if (fewer.size() >= spec.min_hosts()) return fewer;
+  }
+  return offers;
 }
 
 std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const History& history,

@@ -16,6 +16,7 @@
 #include "ctl/launchers/find_python.sh.h"
 #include "ctl/launchers/key_filler.h"
 #include "ctl/launchers/script_survey.h"
+#include "ctl/launchers/shell_commands.h"
 
 namespace muster {
 namespace {
@@ -258,9 +259,17 @@ absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
   }
   draft.spec.set_host_count(trial.spec.host_count());
   *draft.spec.mutable_hosts() = trial.spec.hosts();
-  // DeepSpeed's --num_gpus counts for more than its hostfile's slots.
+  // DeepSpeed's --num_gpus counts for more than its hostfile's slots. Among several launchers, each
+  // is left to give its own count.
   if (trial.spec.slots() > 0) {
-    for (v1::HostRequest& host : *draft.spec.mutable_hosts()) host.clear_slots();
+    const auto is_launcher = [](const ShellCommand& one) {
+      return Recognise(one.words).has_value();
+    };
+    const bool is_alone =
+        std::ranges::count_if(ListShellCommands(draft.spec.launch().typed()), is_launcher) <= 1;
+    for (v1::HostRequest& host : *draft.spec.mutable_hosts()) {
+      host.set_slots(is_alone ? trial.spec.slots() : 0);
+    }
   }
   return absl::OkStatus();
 }

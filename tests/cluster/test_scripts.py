@@ -125,16 +125,16 @@ def test_a_job_waits_for_its_launcher_in_the_background_but_not_for_a_bystander(
 
 
 def test_a_job_does_not_wait_for_the_tee_behind_a_watcher(ctl):
-    run(ctl, "exec > >(tee log) 2>&1; tail -f /dev/null | tee watched & echo last", hosts=1)
+    run(ctl, "exec > >(tee log) 2>&1; tail -f /dev/null 2>&1 | tee watched & echo last", hosts=1)
     assert (ctl.work / "log").read_text() == "last\n"
 
 
 @pytest.mark.parametrize(("start", "sees"), [("ssh $host cd $PWD ';'", ""), ("srun -w $host", "1")])
 def test_only_the_workers_of_a_step_get_slurms_variables(ctl, start, sees):
-    ctl.write("worker", "#!/bin/sh\necho job=$SLURM_JOB_ID", 0o755)
+    ctl.write("worker", "#!/bin/sh\necho job=$SLURM_JOB_ID $SLURM_ARRAY_TASK_ID", 0o755)
     script = f"for host in a b; do {start} ./launch -- ./worker & done; wait"
-    ctl.run(script, launcher="head", hosts=["a", "b"])
-    assert rank_log(ctl, 3) == f"job={sees}\n"
+    ctl.run(script, launcher="head", hosts=["a", "b"], env={"SLURM_ARRAY_TASK_ID": 7})
+    assert rank_log(ctl, 3) == f"job={sees} 7\n"
 
 
 def test_a_script_that_ends_by_following_its_log_lasts_as_long_as_its_ranks(ctl, cluster):

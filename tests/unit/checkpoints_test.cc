@@ -117,12 +117,15 @@ TEST_F(CheckpointsTest, ALoopOfOnesOwnMayUseTheTrainersNames) {
 }
 
 TEST_F(CheckpointsTest, WhereEpochsAndStepsDisagreeTheTimeDecides) {
-  Write("a/ep9_step-9000.pt");
-  Write("a/ep10_step-200.pt");
-  EXPECT_EQ(Whole("a/*").front(), "a/ep10_step-200.pt");
-  Write("b/epoch-3_step-3000.pt");
-  Write("b/epoch-0_step-5000.pt");
-  EXPECT_EQ(Whole("b/*").front(), "b/epoch-0_step-5000.pt");
+  Write("a/gpt2_ep9_step-9000.pt");
+  Write("a/gpt2_ep10_step-200.pt");
+  EXPECT_EQ(Whole("a/*").front(), "a/gpt2_ep10_step-200.pt");
+  Write("copied/loss=1.9-step=800.ckpt");
+  Write("copied/loss=2.3-step=400.ckpt");
+  EXPECT_EQ(Whole("copied/*").front(), "copied/loss=1.9-step=800.ckpt");
+  Write("b/e5_epoch-3_step-3000.pt");
+  Write("b/e5_epoch-0_step-5000.pt");
+  EXPECT_EQ(Whole("b/*").front(), "b/e5_epoch-0_step-5000.pt");
 }
 
 TEST_F(CheckpointsTest, DeepSpeedAndMegatronNameTheirLatest) {

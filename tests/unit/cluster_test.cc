@@ -326,6 +326,16 @@ TEST_F(ClusterTest, ARestartThatMayShrinkDoesWithoutATakenHost) {
   EXPECT_EQ(Status().hosts_size(), 1);
 }
 
+TEST_F(ClusterTest, ARestartThatCannotShrinkFurtherWaitsForTheTakenHost) {
+  StartJob("restarts: 1 min_hosts: 1");
+  cluster_->registry().Drain("a", "by ada");
+  Say("b", "busy { ids: '0' }");
+  Finish("a", "code: 1");
+  Finish("b", "code: 1");
+  Orders();
+  EXPECT_THAT(Status().waiting_for(), HasSubstr("1 GPU on b"));
+}
+
 TEST_F(ClusterTest, ARestartMovesToNoHostWhereItsPortIsTaken) {
   StartJob("restarts: 1 master_port: 20000");
   for (const char* host : {"c", "d"}) Hello(host);

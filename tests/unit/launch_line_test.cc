@@ -123,6 +123,8 @@ TEST_F(LaunchLineTest, ALineThatStaysAsTypedStillChoosesHostsAndGpus) {
 TEST_F(LaunchLineTest, HostsThatCannotBeReadFromSuchALineAreNotDroppedInSilence) {
   const std::string hostfile = folder_.Write("hosts", "a slots=8\n");
   EXPECT_EQ(Keys(". env.sh; deepspeed --num_gpus 4 -H " + hostfile + " t.py"),
+            R"(hosts { name: "a" slots: 4 })");
+  EXPECT_EQ(Keys("deepspeed --num_gpus 1 -H " + hostfile + " a.py && deepspeed b.py"),
             R"(hosts { name: "a" })");
   EXPECT_EQ(Keys("cd x && deepspeed --hostfile inside --num_nodes 4 t.py"), "host_count: 4");
   EXPECT_THAT(Warnings("cd x && deepspeed --hostfile inside t.py"), HasSubstr("gets one host"));

@@ -109,12 +109,18 @@ std::optional<uint64_t> StepIn(const std::string& name) {
   return step;
 }
 
-// Reads 3 from "step=200-epoch=3" or "ep3_step200", and 0 from a name with no such number.
+// Reads 3 from "step=200-epoch=3" or "gpt2_ep3_step200", and 0 from a name with no epoch.
 uint64_t EpochIn(absl::string_view name) {
-  const size_t label = name.find("epoch");
-  name = label == absl::string_view::npos ? name.substr(0, name.rfind("step")) : name.substr(label);
-  name.remove_prefix(std::min(name.find_first_of(kDigits), name.size()));
-  return ParseNumber(name.substr(0, name.find_first_not_of(kDigits)), 0, UINT64_MAX).value_or(0);
+  const std::string lower = absl::StrCat("_", absl::AsciiStrToLower(name));
+  // A short label may be part of a model's name, so it counts only where there is no longer one.
+  for (const std::string label : {"epoch", "_ep", "-ep", "_e", "-e"}) {
+    const size_t at = lower.rfind(label);
+    if (at == std::string::npos) continue;
+    const size_t from = std::min(lower.find_first_not_of("s=_-:", at + label.size()), lower.size());
+    const std::string digits = lower.substr(from, lower.find_first_not_of(kDigits, from) - from);
+    if (uint64_t epoch = 0; absl::SimpleAtoi(digits, &epoch)) return epoch;
+  }
+  return 0;
 }
 
 // Some loops count steps from 0 in each epoch, and others count epochs from 0 after a restart.

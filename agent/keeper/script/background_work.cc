@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
@@ -119,15 +120,19 @@ std::optional<pid_t> BackgroundWork::Find() const {
       return child;
     }
   }
-  // In `nvidia-smi -l | tee log &`, tee would wait for ever for its input to end.
-  const auto ends_by_itself = [&](pid_t tee) {
-    const std::string input = PipeOf(tee, STDIN_FILENO);
-    return input.empty() || std::ranges::none_of(others, [&](pid_t other) {
-             return PipeOf(other, STDOUT_FILENO) == input || PipeOf(other, STDERR_FILENO) == input;
-           });
-  };
-  const auto tee = std::ranges::find_if(tees, ends_by_itself);
-  return tee == tees.end() ? std::nullopt : std::optional(*tee);
+  // In `nvidia-smi -l | tee log &`, tee would wait for ever for its input to end. So would a tee
+  // behind that one.
+  for (size_t i = 0; i < others.size() && !tees.empty(); ++i) {
+    const auto is_fed = [writer = others[i]](pid_t tee) {
+      const std::string input = PipeOf(tee, STDIN_FILENO);
+      return !input.empty() &&
+             (PipeOf(writer, STDOUT_FILENO) == input || PipeOf(writer, STDERR_FILENO) == input);
+    };
+    const auto fed = std::ranges::partition(tees, std::not_fn(is_fed));
+    others.insert(others.end(), fed.begin(), fed.end());
+    tees.erase(fed.begin(), fed.end());
+  }
+  return tees.empty() ? std::nullopt : std::optional(tees.front());
 }
 
 }  // namespace muster

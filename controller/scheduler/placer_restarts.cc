@@ -95,12 +95,17 @@ class Placer::History {
     return {last->second->gpu_ids().begin(), last->second->gpu_ids().end()};
   }
 
-  // Whether a job with min_hosts does better without it. It waits for no newcomer.
+  // Whether the place has no host, or a new one that is not free. A job with min_hosts waits for no
+  // newcomer.
+  bool IsOutOfReach(const Offer& offer) const {
+    return offer.host == nullptr ||
+           (!last_.contains(offer.host->name) && (!offer.whole() || offer.held_gpus > 0));
+  }
+
+  // Whether a job with min_hosts does better without it.
   bool IsDispensable(const Offer& offer) const {
-    if (offer.host == nullptr) return true;
-    if (!last_.contains(offer.host->name)) {
-      return !offer.whole() || offer.held_gpus > 0 || IsSuspect(*offer.host);
-    }
+    if (IsOutOfReach(offer)) return true;
+    if (!last_.contains(offer.host->name)) return IsSuspect(*offer.host);
     const v1::Cause& cause = job_.attempts().rbegin()->cause();
     return cause.restart() == v1::Cause::HELPS_ELSEWHERE && cause.host() == offer.host->name;
   }
@@ -206,14 +211,18 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
     offers.push_back(offer_at(place, place == 0 ? spec.master_port() : 0));
   }
   if (spec.min_hosts() == 0) return offers;
-  // It waits for a host that others hold only if it would otherwise have too few.
-  for (const bool waits_for_others : {false, true}) {
+  // It does without as much as it can: hosts that others hold, hosts at fault, and last only those
+  // that it cannot have.
+  const auto is_unusable = [&](const Offer& offer) { return history.IsOutOfReach(offer); };
+  const auto is_unwanted = [&](const Offer& offer) { return history.IsDispensable(offer); };
+  const auto is_unready = [&](const Offer& offer) {
+    return is_unwanted(offer) || history.IsHeldByOthers(offer);
+  };
+  using Test = absl::FunctionRef<bool(const Offer&)>;
+  for (const Test is_left_out : {Test(is_unready), Test(is_unwanted), Test(is_unusable)}) {
     std::vector<Offer> fewer;
     for (size_t place = 0; place < chosen.size(); ++place) {
-      if (history.IsDispensable(offers[place]) ||
-          (!waits_for_others && history.IsHeldByOthers(offers[place]))) {
-        continue;
-      }
+      if (is_left_out(offers[place])) continue;
       fewer.push_back(offer_at(place, fewer.empty() ? spec.master_port() : 0));
     }
     if (fewer.size() >= spec.min_hosts()) return fewer;

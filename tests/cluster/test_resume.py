@@ -183,6 +183,13 @@ def test_a_file_that_a_rank_sources_does_not_get_the_arguments(ctl):
     assert "'--resume'" in ctl.run(". ./activate && python3 show.py", gpus=1, resume=RESUME).stdout
 
 
+def test_the_python_tasks_of_srun_get_the_arguments(ctl):
+    ctl.write("show.py", SHOW)
+    save(ctl, 1)
+    script = "srun env A=1 python3 show.py --strategy deepspeed"
+    assert "'--resume'" in ctl.run(script, launcher="head", resume=RESUME).stdout
+
+
 def test_a_script_with_nothing_to_take_the_arguments_draws_a_warning(ctl):
     resume = ["--dry-run", "--set", "resume={from: out, args: [--resume]}"]
     for line, warns in [("python t.py", True), ("torchrun t.py", False), ("srun t", False)]:

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.standbys import RestartedJob, processes_in
-from harness.waiting import wait_for
+from harness.waiting import WAIT_FOR_GO, wait_for
 
 pytestmark = pytest.mark.isolated
 
@@ -135,6 +135,21 @@ def test_a_job_goes_on_without_a_named_host_that_was_removed(cluster, ctl):
     wait_for(lambda: ctl("remove", "c", status=None).returncode == 0)
     ctl("signal", "KILL", job)
     wait_for(lambda: (status := ctl.status(job))["attempt"] == 3 and status["rank_count"] == 4)
+
+
+def test_a_job_that_can_shrink_no_further_tries_a_blamed_host_again(make_cluster):
+    ctl = make_cluster().add_hosts(*"abc", gpus=1).ctl
+    script = f"""case $MUSTER_ATTEMPT-$MUSTER_HOST in
+        1-*) {WAIT_FOR_GO}; exit 1;;
+        2-b) echo 'RuntimeError: CUDA error: unknown error' >&2; exit 1;;
+        2-*) sleep 600;;
+        esac"""
+    job = ctl.submit(script, hosts=3, min_hosts=2, restarts=2)
+    ctl.wait_for_state(job, "RUNNING")
+    ctl("drain", "a")
+    ctl.write("go", "")
+    ctl("wait", job)
+    assert [host["name"] for host in ctl.status(job)["hosts"]] == ["b", "c"]
 
 
 def test_a_new_first_host_is_one_whose_port_is_free(make_cluster, network):

@@ -6,7 +6,6 @@
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/stand_ins/carried_variables.h"
-#include "agent/keeper/stand_ins/line_buffer.h"
 #include "agent/keeper/stand_ins/mpirun.h"
 #include "agent/keeper/stand_ins/pdsh_arguments.h"
 #include "agent/keeper/stand_ins/scontrol.h"
@@ -15,6 +14,7 @@
 #include "common/base/status.h"
 #include "common/job/cluster_variables.h"
 #include "common/job/host_ranges.h"
+#include "common/stream/line_buffer.h"
 #include "common/stream/reliable_stream.h"
 
 namespace muster {
@@ -169,6 +169,7 @@ TEST(Srun, LaysOutTasks) {
 
 TEST(Srun, MakesRanksOfWorkersButNotOfLaunchers) {
   EXPECT_EQ(Step("env A=1 /v/bin/python3 t.py --deepspeed ds.json"), "0:1 1:1 2:1 as ranks");
+  EXPECT_EQ(Step("python t.py --strategy deepspeed"), "0:1 1:1 2:1 as ranks");
   EXPECT_EQ(Step("python -m torch.distributed.run t.py"), "0:1 1:1 2:1");
   EXPECT_EQ(Step("./env/bin/torchrun t.py"), "0:1 1:1 2:1");
   EXPECT_EQ(Step("-N2 python t.py"), "0:1 1:1");

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 
 #include "agent/keeper/checkpoints/resumption.h"
+#include "agent/keeper/process/commands.h"
 #include "agent/keeper/process/process_tree.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -244,7 +245,7 @@ absl::Status LocalRuntime::SpawnRanks(const v1::RankLaunch& launch, const Inheri
     const auto& words = rank.argv().empty() ? launch.argv() : rank.argv();
     std::vector<std::string> argv(words.begin(), words.end());
     // srun also runs other commands than the training.
-    if (!are_tasks || IsPython(argv.front())) {
+    if (!are_tasks || RunsPython(argv)) {
       AddResumeArguments(plan_.checkpoints().resume(), checkpoint_, argv);
     }
     requests.push_back({.account = plan_.account(),

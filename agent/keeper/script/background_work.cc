@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/process/commands.h"
 #include "agent/keeper/process/process_tree.h"
 #include "common/os/environment.h"
 #include "common/os/procfs.h"

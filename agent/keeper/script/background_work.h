@@ -16,9 +16,6 @@
 
 namespace muster {
 
-// Set in the commands of ssh and pdsh.
-inline constexpr char kThroughSshVariable[] = "MUSTER_THROUGH_SSH";
-
 class BackgroundWork {
  public:
   // The process takes part in a launch. It and its ancestors count as work for as long as they

@@ -10,7 +10,7 @@
 
 #include "agent/keeper/hook/job_socket.h"
 #include "agent/keeper/output/output.h"
-#include "agent/keeper/stand_ins/line_buffer.h"
+#include "common/stream/line_buffer.h"
 
 namespace muster {
 

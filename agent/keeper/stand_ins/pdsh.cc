@@ -10,13 +10,13 @@
 #include "absl/strings/str_split.h"
 
 #include "agent/keeper/stand_ins/head_only.h"
-#include "agent/keeper/stand_ins/line_buffer.h"
 #include "agent/keeper/stand_ins/own_streams.h"
 #include "agent/keeper/stand_ins/pdsh_arguments.h"
 #include "agent/keeper/stand_ins/remote_command.h"
 #include "common/base/status.h"
 #include "common/job/host_ranges.h"
 #include "common/os/files.h"
+#include "common/stream/line_buffer.h"
 
 namespace muster {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 
-#include "agent/keeper/script/background_work.h"
+#include "agent/keeper/process/commands.h"
 #include "common/base/status.h"
 #include "common/os/signals.h"
 

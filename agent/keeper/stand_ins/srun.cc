@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/process/commands.h"
 #include "agent/keeper/stand_ins/carried_limits.h"
 #include "agent/keeper/stand_ins/carried_variables.h"
 #include "agent/keeper/stand_ins/head_only.h"

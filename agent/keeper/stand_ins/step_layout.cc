@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "agent/keeper/process/commands.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/job/host_ranges.h"
@@ -121,25 +122,28 @@ bool NamesLauncher(const std::string& word) {
   });
 }
 
+namespace {
+
+// The arguments of a Python script are its own, as in `train.py --strategy deepspeed`.
+bool StartsLauncher(const Words& command) {
+  const auto is_script = [](const std::string& word) { return word.ends_with(".py"); };
+  const auto script =
+      RunsPython(command) ? std::ranges::find_if(command, is_script) : command.end();
+  return std::any_of(command.begin(), script, NamesLauncher);
+}
+
+}  // namespace
+
 bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& command) {
   if (layout.shares.size() != job.hosts.size() || layout.tasks % job.hosts.size() != 0) {
     return false;
   }
   if (layout.shares[0].tasks > 1) return true;
-  return std::ranges::none_of(command, NamesLauncher) &&
-         (RunsPython(command) || job.ranks_per_host == 1);
+  return !StartsLauncher(command) && (RunsPython(command) || job.ranks_per_host == 1);
 }
 
 bool TasksAreLaunchers(const JobView& job, const StepLayout& layout, const Words& command) {
-  return layout.shares.size() == job.hosts.size() && std::ranges::any_of(command, NamesLauncher);
-}
-
-bool RunsPython(const Words& command) {
-  const auto program = std::ranges::find_if(command, [](const std::string& word) {
-    return BaseName(word) != "env" && !absl::StrContains(word, '=');
-  });
-  return program != command.end() &&
-         (absl::StartsWith(BaseName(*program), "python") || program->ends_with(".py"));
+  return layout.shares.size() == job.hosts.size() && StartsLauncher(command);
 }
 
 Environment StepVariables(const JobView& job, const SrunArguments& srun, const StepLayout& layout,

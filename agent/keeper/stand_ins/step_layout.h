@@ -38,9 +38,6 @@ bool TasksAreRanks(const JobView& job, const StepLayout& layout, const Words& co
 // Whether the step starts a launcher, such as torchrun, on every host.
 bool TasksAreLaunchers(const JobView& job, const StepLayout& layout, const Words& command);
 
-// Whether the command runs Python, even through `env`.
-bool RunsPython(const Words& command);
-
 // Returns the SLURM_* variables that all the step's tasks get.
 Environment StepVariables(const JobView& job, const SrunArguments& srun, const StepLayout& layout,
                           uint64_t step_id);

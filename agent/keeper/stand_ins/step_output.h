@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "agent/keeper/stand_ins/line_buffer.h"
 #include "agent/keeper/stand_ins/own_streams.h"
 #include "agent/keeper/stand_ins/srun_arguments.h"
 #include "common/os/fd.h"
+#include "common/stream/line_buffer.h"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "agent/keeper/stand_ins/line_buffer.h"
+#include "common/stream/line_buffer.h"
 
 namespace muster {
 namespace {

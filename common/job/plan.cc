@@ -74,8 +74,8 @@ void HideSlurmFromWorkers(const v1::Assignment& assignment, v1::Plan& plan) {
   // too.
   if (LauncherOf(assignment.spec()).has_head && assignment.host_count() == 1) return;
   for (const v1::Variable& variable : plan.launch().env()) {
-    if (variable.name().starts_with("SLURM_"))
-      plan.mutable_script()->add_unset_in_ranks(variable.name());
+    if (!variable.name().starts_with("SLURM_")) continue;
+    plan.mutable_script()->add_unset_in_ranks(variable.name());
   }
 }
 

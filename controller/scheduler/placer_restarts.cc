@@ -46,6 +46,10 @@ bool HasLeaseOf(const Host& host, uint64_t job_id) {
   });
 }
 
+// Why a job with min_hosts might go without a host, from the weakest reason. A place is out of
+// reach if it has no host, or a new one that is not free.
+enum class Drawback { kNone, kHeldByOthers, kAtFault, kOutOfReach };
+
 }  // namespace
 
 // What a restart needs to know of the job's past.
@@ -84,9 +88,20 @@ class Placer::History {
     const std::vector<std::string> ids = demand.gpu_ids.empty() ? host.GpuIds() : demand.gpu_ids;
     return std::cmp_less(std::ranges::count_if(ids, is_left), demand.gpus);
   }
-  bool IsOfItsKind(const Host& host, const Hosts& all) const {
+  bool IsWorthLeaving(const Host& host) const { return IsSuspect(host) || IsTaken(host); }
+
+  // Whether the group is of the kind that the job had, and has enough hosts that will do.
+  bool HasEnoughOfItsKind(const HostGroup& group, const Hosts& all) const {
     const auto first = all.find(job_.attempts().rbegin()->assignments(0).host().name());
-    return first != all.end() && first->second.kind == host.kind;
+    if (group.empty() || first == all.end() || first->second.kind != group.front()->kind) {
+      return false;
+    }
+    const size_t least =
+        job_.spec().min_hosts() > 0 ? job_.spec().min_hosts() : PlaceCount(job_.spec());
+    return CountThatWillDo(group) >= least;
+  }
+  size_t CountThatWillDo(const HostGroup& group) const {
+    return std::ranges::count_if(group, [&](const Host* host) { return WillDo(*host); });
   }
 
   std::vector<std::string> LastGpusOf(const Host& host) const {
@@ -95,26 +110,22 @@ class Placer::History {
     return {last->second->gpu_ids().begin(), last->second->gpu_ids().end()};
   }
 
-  // Whether the place has no host, or a new one that is not free. A job with min_hosts waits for no
-  // newcomer.
-  bool IsOutOfReach(const Offer& offer) const {
-    return offer.host == nullptr ||
-           (!last_.contains(offer.host->name) && (!offer.whole() || offer.held_gpus > 0));
-  }
-
-  // Whether a job with min_hosts does better without it.
-  bool IsDispensable(const Offer& offer) const {
-    if (IsOutOfReach(offer)) return true;
-    if (!last_.contains(offer.host->name)) return IsSuspect(*offer.host);
+  Drawback DrawbackOf(const Offer& offer) const {
+    if (offer.host == nullptr) return Drawback::kOutOfReach;
+    const Host& host = *offer.host;
+    if (!last_.contains(host.name)) {
+      if (!offer.whole() || offer.held_gpus > 0) return Drawback::kOutOfReach;
+      return IsSuspect(host) ? Drawback::kAtFault : Drawback::kNone;
+    }
     const v1::Cause& cause = job_.attempts().rbegin()->cause();
-    return cause.restart() == v1::Cause::HELPS_ELSEWHERE && cause.host() == offer.host->name;
-  }
-
-  // Whether others have its GPUs there, and not its own last attempt, which will give them back.
-  bool IsHeldByOthers(const Offer& offer) const {
+    if (cause.restart() == v1::Cause::HELPS_ELSEWHERE && cause.host() == host.name) {
+      return Drawback::kAtFault;
+    }
+    // What its own last attempt still holds will come back.
     const auto is_own = [&](const auto& lease) { return lease.second.job_id == job_.id(); };
-    return offer.missing_gpus > 0 && offer.host->IsAvailable() &&
-           std::ranges::none_of(offer.host->leases, is_own);
+    const bool is_held =
+        offer.missing_gpus > 0 && host.IsAvailable() && std::ranges::none_of(host.leases, is_own);
+    return is_held ? Drawback::kHeldByOthers : Drawback::kNone;
   }
 
  private:
@@ -174,16 +185,10 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
   const auto has_spare = [&](const Host* host) { return HasLeaseOf(*host, job.id()); };
   const std::vector<HostGroup> groups =
       GroupsForRestart(job, hosts_).value_or(std::vector<HostGroup>(1));
-  const auto will_do = [&](const Host* host) { return history.WillDo(*host); };
-  const auto serves_with_its_kind = [&](const HostGroup& hosts) {
-    const size_t least = spec.min_hosts() > 0 ? spec.min_hosts() : PlaceCount(spec);
-    return !hosts.empty() && history.IsOfItsKind(*hosts.front(), hosts_) &&
-           std::cmp_greater_equal(std::ranges::count_if(hosts, will_do), least);
-  };
   const HostGroup& group = *std::ranges::max_element(groups, {}, [&](const HostGroup& hosts) {
     return std::tuple(std::ranges::count_if(hosts, is_kept),
-                      std::ranges::count_if(hosts, has_spare), serves_with_its_kind(hosts),
-                      std::ranges::count_if(hosts, will_do));
+                      std::ranges::count_if(hosts, has_spare),
+                      history.HasEnoughOfItsKind(hosts, hosts_), history.CountThatWillDo(hosts));
   });
   // With no host to keep, any kind will do, unless its own is free.
   if (std::ranges::none_of(group, is_kept) && spec.spares() == 0 && spec.min_hosts() == 0) {
@@ -192,7 +197,8 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
     const auto is_free = [](const Offer& offer) {
       return offer.whole() && offer.cost == 0 && offer.held_gpus == 0;
     };
-    if (!serves_with_its_kind(group) || fresh.empty() || !std::ranges::all_of(fresh, is_free)) {
+    if (fresh.empty() || !history.HasEnoughOfItsKind(group, hosts_) ||
+        !std::ranges::all_of(fresh, is_free)) {
       fresh = BestOffers(job, groups, counts);
     }
     fresh.resize(PlaceCount(spec));
@@ -211,18 +217,11 @@ std::vector<Placer::Offer> Placer::OffersAgain(const v1::JobRecord& job) const {
     offers.push_back(offer_at(place, place == 0 ? spec.master_port() : 0));
   }
   if (spec.min_hosts() == 0) return offers;
-  // It does without as much as it can: hosts that others hold, hosts at fault, and last only those
-  // that it cannot have.
-  const auto is_unusable = [&](const Offer& offer) { return history.IsOutOfReach(offer); };
-  const auto is_unwanted = [&](const Offer& offer) { return history.IsDispensable(offer); };
-  const auto is_unready = [&](const Offer& offer) {
-    return is_unwanted(offer) || history.IsHeldByOthers(offer);
-  };
-  using Test = absl::FunctionRef<bool(const Offer&)>;
-  for (const Test is_left_out : {Test(is_unready), Test(is_unwanted), Test(is_unusable)}) {
+  // It puts up with a drawback only if it would otherwise have too few hosts.
+  for (const Drawback worst : {Drawback::kNone, Drawback::kHeldByOthers, Drawback::kAtFault}) {
     std::vector<Offer> fewer;
     for (size_t place = 0; place < chosen.size(); ++place) {
-      if (is_left_out(offers[place])) continue;
+      if (history.DrawbackOf(offers[place]) > worst) continue;
       fewer.push_back(offer_at(place, fewer.empty() ? spec.master_port() : 0));
     }
     if (fewer.size() >= spec.min_hosts()) return fewer;
@@ -250,6 +249,14 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
   // Empty places are filled first. A suspect or taken host is then replaced only by one that is
   // free now.
   auto other = others.begin();
+  // Makes the first of the rest that passes the next one, and returns whether there is any.
+  const auto bring_forward = [&](HostFilter passes) {
+    const auto found =
+        std::find_if(other, others.end(), [&](const Offer& offer) { return passes(*offer.host); });
+    if (found == others.end()) return false;
+    std::rotate(other, found, found + 1);
+    return true;
+  };
   // The order above knows nothing of the master's port, or of what a service's host needs.
   const auto offer_at = [&](size_t place, const Host& host) {
     const uint32_t port = place == 0 ? job.spec().master_port() : 0;
@@ -257,25 +264,19 @@ std::vector<const Host*> Placer::ChooseAgain(const v1::JobRecord& job, const His
   };
   for (size_t place = 0; place < chosen.size() && other != others.end(); ++place) {
     if (chosen[place] != nullptr) continue;
-    if ((place == 0 && job.spec().master_port() != 0) ||
-        DemandOf(job, place, *other->host).gpus != DemandOf(job, 0, *other->host).gpus) {
-      const auto fit = std::find_if(other, others.end(), [&](const Offer& offer) {
-        return offer_at(place, *offer.host).whole();
-      });
-      if (fit != others.end()) std::rotate(other, fit, fit + 1);
-    }
+    const bool asks_more =
+        (place == 0 && job.spec().master_port() != 0) ||
+        DemandOf(job, place, *other->host).gpus != DemandOf(job, 0, *other->host).gpus;
+    if (asks_more) bring_forward([&](const Host& host) { return offer_at(place, host).whole(); });
     chosen[place] = (other++)->host;
   }
   for (size_t place = 0; place < chosen.size(); ++place) {
-    const Host* host = chosen[place];
-    if (host == nullptr || !(history.IsSuspect(*host) || history.IsTaken(*host))) continue;
-    const auto better = std::find_if(other, others.end(), [&](const Offer& offer) {
-      const Offer here = offer_at(place, *offer.host);
-      return here.whole() && here.held_gpus == 0 && !history.IsSuspect(*offer.host);
-    });
-    if (better == others.end()) continue;
-    std::rotate(other, better, better + 1);
-    chosen[place] = (other++)->host;
+    if (chosen[place] == nullptr || !history.IsWorthLeaving(*chosen[place])) continue;
+    const auto is_better = [&](const Host& host) {
+      const Offer offer = offer_at(place, host);
+      return offer.whole() && offer.held_gpus == 0 && !history.IsSuspect(host);
+    };
+    if (bring_forward(is_better)) chosen[place] = (other++)->host;
   }
   return chosen;
 }

@@ -165,9 +165,11 @@ absl::Status Replace(const Adapter& adapter, const Invocation& invocation, const
   v1::JobSpec& spec = draft.spec;
   spec.set_launcher(adapter.launcher->name);
   spec.mutable_launch()->set_replaces(adapter.name);
-  // One at a time, since each may use those before it.
-  std::string exports;
-  for (const Word& word : line.assignments) absl::StrAppend(&exports, "export ", word.raw, "\n");
+  // Each may use those before it, which one `export` of them all would not allow.
+  const std::string exports =
+      line.assignments.empty()
+          ? ""
+          : absl::StrCat("set -a\n", JoinRaw(line.assignments), " || true\nset +a\n");
   spec.mutable_launch()->set_prepare(
       absl::StrCat(exports, AssignTypedWord("__program", invocation.program.raw), kFindPythonSh,
                    replacement.prepare));
@@ -268,7 +270,8 @@ absl::Status ApplyScriptsLine(LaunchLine line, JobDraft& draft) {
     const bool is_alone =
         std::ranges::count_if(ListShellCommands(draft.spec.launch().typed()), is_launcher) <= 1;
     for (v1::HostRequest& host : *draft.spec.mutable_hosts()) {
-      host.set_slots(is_alone ? trial.spec.slots() : 0);
+      const bool agrees = is_alone || host.slots() == trial.spec.slots();
+      host.set_slots(agrees ? trial.spec.slots() : 0);
     }
   }
   return absl::OkStatus();

@@ -143,3 +143,7 @@ if __name__ == "__main__":
     globals()[sys.argv[1]](timer)
     if not dist.is_initialized() or dist.get_rank() == 0:
         Path("times.json").write_text(json.dumps(timer.results()))
+    # Otherwise gloo's threads now and then abort the process as it exits.
+    if dist.is_initialized():
+        dist.barrier()
+        dist.destroy_process_group()

@@ -120,9 +120,9 @@ TEST_F(CheckpointsTest, WhereEpochsAndStepsDisagreeTheTimeDecides) {
   Write("a/gpt2_ep9_step-9000.pt");
   Write("a/gpt2_ep10_step-200.pt");
   EXPECT_EQ(Whole("a/*").front(), "a/gpt2_ep10_step-200.pt");
-  Write("copied/loss=1.9-step=800.ckpt");
-  Write("copied/loss=2.3-step=400.ckpt");
-  EXPECT_EQ(Whole("copied/*").front(), "copied/loss=1.9-step=800.ckpt");
+  Write("copied/epoch=2-step=800-loss_epoch=1.9.ckpt");
+  Write("copied/epoch=1-step=400-loss_epoch=2.3.ckpt");
+  EXPECT_EQ(Whole("copied/*").front(), "copied/epoch=2-step=800-loss_epoch=1.9.ckpt");
   Write("b/e5_epoch-3_step-3000.pt");
   Write("b/e5_epoch-0_step-5000.pt");
   EXPECT_EQ(Whole("b/*").front(), "b/e5_epoch-0_step-5000.pt");

@@ -170,6 +170,7 @@ TEST(Srun, LaysOutTasks) {
 TEST(Srun, MakesRanksOfWorkersButNotOfLaunchers) {
   EXPECT_EQ(Step("env A=1 /v/bin/python3 t.py --deepspeed ds.json"), "0:1 1:1 2:1 as ranks");
   EXPECT_EQ(Step("python t.py --strategy deepspeed"), "0:1 1:1 2:1 as ranks");
+  EXPECT_EQ(Step("python -m own.train --mode tune"), "0:1 1:1 2:1 as ranks");
   EXPECT_EQ(Step("python -m torch.distributed.run t.py"), "0:1 1:1 2:1");
   EXPECT_EQ(Step("./env/bin/torchrun t.py"), "0:1 1:1 2:1");
   EXPECT_EQ(Step("-N2 python t.py"), "0:1 1:1");

@@ -114,7 +114,8 @@ uint64_t EpochIn(absl::string_view name) {
   const std::string lower = absl::StrCat("_", absl::AsciiStrToLower(name));
   // A short label may be part of a model's name, so it counts only where there is no longer one.
   for (const std::string label : {"epoch", "_ep", "-ep", "_e", "-e"}) {
-    const size_t at = lower.rfind(label);
+    // Lightning may add "_epoch" to the name of a metric, further on.
+    const size_t at = label == "epoch" ? lower.find(label) : lower.rfind(label);
     if (at == std::string::npos) continue;
     const size_t from = std::min(lower.find_first_not_of("s=_-:", at + label.size()), lower.size());
     const std::string digits = lower.substr(from, lower.find_first_not_of(kDigits, from) - from);

@@ -126,10 +126,12 @@ namespace {
 
 // The arguments of a Python script are its own, as in `train.py --strategy deepspeed`.
 bool StartsLauncher(const Words& command) {
-  const auto is_script = [](const std::string& word) { return word.ends_with(".py"); };
-  const auto script =
-      RunsPython(command) ? std::ranges::find_if(command, is_script) : command.end();
-  return std::any_of(command.begin(), script, NamesLauncher);
+  const bool is_python = RunsPython(command);
+  for (size_t i = 0; i < command.size(); ++i) {
+    if (NamesLauncher(command[i])) return true;
+    if (is_python && (command[i].ends_with(".py") || (i > 0 && command[i - 1] == "-m"))) break;
+  }
+  return false;
 }
 
 }  // namespace

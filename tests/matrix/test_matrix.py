@@ -68,7 +68,9 @@ def test_what_torchrun_reports(make_cluster, network, fault):
                 stderr=log,
             )
     try:
-        wait_for(lambda: "step 4" in (ctl.work / "h3").read_text(), limit=ctl.limit)
+        # A stale lock file strikes before the first step.
+        sign = "the fault comes now" if fault == "stale lock file" else "step 4"
+        wait_for(lambda: sign in (ctl.work / "h3").read_text(), limit=ctl.limit)
         if fault == "lost host":
             network.cut("h3")
         deadline = time.monotonic() + TORCHRUN_PATIENCE

@@ -112,8 +112,9 @@ TEST_F(CheckpointsTest, ALoopOfOnesOwnMayUseTheTrainersNames) {
   EXPECT_THAT(passed_over_, testing::Each(HasSubstr("set resume.complete")));
   Write("checkpoint-1/optimizer.pt");
   Write("checkpoint-2/latest", "global_step2");
-  for (const char* name : {"checkpoint-1", "checkpoint-2"})
+  for (const char* name : {"checkpoint-1", "checkpoint-2"}) {
     EXPECT_THAT(Whole(name), ElementsAre(name));
+  }
 }
 
 TEST_F(CheckpointsTest, WhereEpochsAndStepsDisagreeTheTimeDecides) {

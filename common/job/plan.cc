@@ -143,8 +143,12 @@ v1::Plan MakePlan(const v1::Assignment& assignment, const v1::Account& account, 
   plan.mutable_base_env()->MergeFrom(own);
   AddSteps(spec, own, plan);
   // A replaced launcher starts from `env` and may add to it, as the real one would.
-  *plan.mutable_env() = spec.launch().prepare().empty() ? own : CountsIn(own);
-  if (!spec.launch().prepare().empty()) plan.mutable_env()->MergeFrom(musters);
+  if (spec.launch().prepare().empty()) {
+    *plan.mutable_env() = own;
+  } else {
+    *plan.mutable_env() = CountsIn(own);
+    plan.mutable_env()->MergeFrom(musters);
+  }
 
   *plan.mutable_launch() = LaunchOf(assignment.host(), spec.command(), TakesArguments(spec));
   if (has_ranks) {

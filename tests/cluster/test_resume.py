@@ -160,6 +160,7 @@ def test_a_command_that_runs_as_a_script_gets_the_arguments_where_it_asks(ctl):
         ('cd . && python3 show.py -c cfg "$@"; echo done', True),
         ('set -- --lr 1; python3 show.py "$@"', False),
         ("""true; bash -ec 'python3 show.py "$@"' _ --lr 1""", False),
+        (". ./activate && python3 show.py", True),
         (". ./activate && python3 show.py --flow_shift $(echo 3 | awk '{print $1}')", True),
         ('N=$(python3 -c "print()"); python3 show.py $N "$@"', True),
         ("nice python3 show.py", True),

@@ -174,14 +174,15 @@ def test_ctrl_c_cancels_and_a_second_kills(cluster, ctl):
     assert cluster.job_processes() == []
 
 
-CHATTER = "trap 'seq 1000; exit 1' TERM; while :; do seq 20000; sleep 0.05; done"
+def chatty_run(ctl):
+    """Returns a shell's words for `ctl run` of a job that keeps printing."""
+    script = "trap 'seq 1000; exit 1' TERM; while :; do seq 20000; sleep 0.05; done"
+    return shlex.join(map(str, ctl.command("run", ctl.job_file(script, gpus=0))))
 
 
 @pytest.mark.parametrize("reader", ["tee log", "(trap '' INT; sleep 600)"])
 def test_ctrl_c_cancels_behind_a_reader_that_dies_or_is_stuck(ctl, reader):
-    line = (
-        f"{shlex.join(map(str, ctl.command('run', ctl.job_file(CHATTER, gpus=0))))} 2>&1 | {reader}"
-    )
+    line = f"{chatty_run(ctl)} 2>&1 | {reader}"
     shell = subprocess.Popen(
         ["bash", "-c", line], cwd=ctl.work, env=ctl.env, stdout=subprocess.DEVNULL, process_group=0
     )
@@ -196,7 +197,7 @@ def test_ctrl_c_cancels_behind_a_reader_that_dies_or_is_stuck(ctl, reader):
 
 
 def test_a_reader_that_leaves_ends_ctl_and_not_the_job(ctl):
-    line = f"{shlex.join(map(str, ctl.command('run', ctl.job_file(CHATTER, gpus=0))))} | head -1"
+    line = f"{chatty_run(ctl)} | head -1"
     done = subprocess.run(["bash", "-o", "pipefail", "-c", line], env=ctl.env, timeout=ctl.limit)
     assert done.returncode == 128 + signal.SIGPIPE
     ctl.wait_for_state("1", "RUNNING")
